@@ -1,0 +1,5 @@
+"""The `dspur` command. It imports the numerical libraries only once a command needs them."""
+
+from dspur.cli.commands import main
+
+__all__ = ["main"]

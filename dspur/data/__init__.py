@@ -1,0 +1,1 @@
+"""Designs, one reader per format, tables of responses, and the sample join."""

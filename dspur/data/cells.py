@@ -1,0 +1,83 @@
+"""Numbers from the cells of a table, as people and spreadsheets write them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dspur.kernels.blocks import Array
+
+MISSING = ("", "na", "n/a", "nan", "#n/a", "#na", "<na>", "null", ".")
+# These can also be categories, so they are missing only among numbers.
+_MISSING_NUMBERS = pa.array([*MISSING, "none", "missing", "-", "--", "–", "—", "?"])
+_NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_COMMA_GROUPS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
+_COMMA_DECIMAL = r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+(e[+-]?\d+)?$"
+_POINT_GROUPS = r"^[+-]?[1-9]\d{0,2}(\.\d{3})+$"
+
+
+class CellError(ValueError):
+    """Cell number `index` is not a number. `share` of the cells that are present are numbers."""
+
+    def __init__(self, index: int, problem: str, share: float) -> None:
+        super().__init__(problem)
+        self.index, self.share = index, share
+
+
+def numbers(cells: Sequence[str]) -> Array:
+    """The cells as float64, with NaN for the usual spellings of a missing value."""
+    text = pa.array(cells, pa.string())
+    for attempt in (lambda: text, lambda: _blanked(text), lambda: _normalised(text)):
+        try:
+            return np.array(attempt().cast(pa.float64()).to_numpy(zero_copy_only=False))
+        except pa.ArrowInvalid:
+            continue
+    text = _normalised(text)
+    bad = _matches(text, r"") & ~_matches(text, _NUMBER)
+    index = int(bad.argmax())
+    share = 1 - bad.sum() / (len(text) - text.null_count)
+    raise CellError(index, f"{cells[index]!r} is not a number", share)
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number or a missing one."""
+    try:
+        numbers([cell])
+    except CellError as error:
+        return error.share == 1
+    return True
+
+
+def _blanked(text: Any) -> Any:
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
+    return pc.if_else(pc.is_in(text, _MISSING_NUMBERS), None, text)
+
+
+def _matches(text: Any, pattern: str) -> Array:
+    return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _normalised(cells: Any) -> Any:
+    """Plain spellings of signs, decimal commas and separators of thousands."""
+    text = pc.replace_substring(_blanked(cells), "−", "-")
+    text = pc.replace_substring_regex(text, r"(\d)[ '’\x{a0}\x{202f}](\d{3})", r"\1\2")
+    groups, decimal = _matches(text, _COMMA_GROUPS), _matches(text, _COMMA_DECIMAL)
+    point = _matches(text, r"\.") & _matches(text, _NUMBER)
+    surely_decimal = (decimal & ~groups).any()
+    surely_groups = (groups & ~decimal).any() or (point & ~_matches(text, _POINT_GROUPS)).any()
+    if surely_decimal and not surely_groups:
+        plain = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
+        return pc.if_else(decimal | _matches(text, _POINT_GROUPS), plain, text)
+    if surely_groups and not surely_decimal:
+        return pc.if_else(groups, pc.replace_substring(text, ",", ""), text)
+    if decimal.any():
+        index = int(decimal.argmax())
+        raise CellError(
+            index,
+            f"the comma in {cells[index].as_py()!r} could mark decimals or thousands. "
+            "Write numbers with a decimal point and no other mark",
+            1,
+        )
+    return text

@@ -1,0 +1,184 @@
+"""The features that a caller points at: by name, position, mask, file or fitted estimator."""
+
+import os
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dspur.data import grid
+from dspur.data.cells import is_number, numbers
+from dspur.data.design import Design
+from dspur.data.files import File
+from dspur.data.sources import dense
+from dspur.data.wide import word
+from dspur.errors import InputError, listed
+from dspur.kernels.blocks import Array
+
+_HEADER = re.compile(
+    r"(selected|top)?(gene|feature|probe|snp|variant|marker|variable|column|term|predictor|rs)?s?"
+    r"(id|name|symbol)?s?|x|v1|selection|signature"
+)
+_COEFFICIENT = re.compile(r"coef|coefs|coefficients?|beta|estimate|weight|s\d|lambda(min|1se)")
+
+
+def positions(selected: Any, design: Design) -> Array:
+    """The distinct column positions that `selected` stands for, in its order."""
+    p = design.shape[1]
+    if isinstance(selected, os.PathLike) or (isinstance(selected, str) and _is_file(selected)):
+        selected = read_names(File.at(selected), design)
+    elif hasattr(selected, "fit"):
+        return _of_estimator(selected, design)
+    elif isinstance(selected, pd.Series) and selected.dtype == bool and design.labels.readers:
+        if selected.index.dtype.kind not in "iu":
+            selected = [str(name) for name in selected.index[selected]]
+    if isinstance(selected, set | frozenset | range):
+        selected = sorted(selected)
+    items = np.atleast_1d(np.asarray(selected, object))
+    if items.ndim != 1:
+        raise InputError(f"The selection must have one dimension; it has shape {items.shape}.")
+    kind = pd.api.types.infer_dtype(items, skipna=False)
+    if kind == "boolean":
+        if len(items) != p:
+            raise InputError(f"The mask has {len(items)} entries and the design {p} features.")
+        return np.flatnonzero(items)
+    if kind == "string":
+        return pd.unique(design.labels.find(items.tolist()))
+    if kind not in ("integer", "empty"):
+        raise InputError(
+            f"Select features by name, by position or with a mask; {listed(items, 3)} are {kind}."
+        )
+    found = pd.unique(items.astype(np.int64))
+    if design.labels.readers and len(found):
+        named = design.labels.matching(map(str, found))
+        # An index of integer labels is what X.columns[mask] gives.
+        if isinstance(selected, pd.Index) and (named.index.astype(str) != named).any():
+            raise InputError(
+                "The selection is ambiguous: these integers are also the names of other features. "
+                "Pass names as strings, or positions as a list."
+            )
+    outside = found[(found < 0) | (found >= p)]
+    if len(outside):
+        raise InputError(
+            f"The positions {listed(outside)} are out of range: the design's run from 0 to {p - 1}. "
+            "To select by name, pass strings."
+        )
+    return found
+
+
+def excluded(features: Any, design: Design) -> Array:
+    """Sorted positions to leave out. A name may match any number of features, as in PLINK."""
+    if features is None:
+        return np.empty(0, np.int64)
+    if isinstance(features, os.PathLike) or (isinstance(features, str) and _is_file(features)):
+        features = read_names(File.at(features), design)
+    names = [features] if isinstance(features, str) else list(features)
+    if not (names and all(isinstance(name, str) for name in names)):
+        return np.sort(positions(features, design))
+    found = design.labels.matching(names)
+    rest = design.labels.matching(set(names) - set(found), any_case=True)
+    if not len(found) + len(rest):
+        raise InputError(f"The design has none of the features to exclude: {listed(names)}.")
+    return np.union1d(found.index, rest.index).astype(np.int64)
+
+
+def _is_file(text: str) -> bool:
+    return bool(re.search(r"\.(txt|csv|tsv|xlsx|list|gz)$", text)) or File.at(text).exists()
+
+
+def read_names(file: File, design: Design) -> list[str]:
+    """Names from a list, a line, or a column of a table. A zero coefficient is not selected."""
+    rows = [[cell.strip() for cell in row] for _, row in grid.cells(file, grid.SEPARATORS[:-1])]
+    rows = [row for row in rows if any(row) and not any("(Intercept)" in cell for cell in row[:2])]
+    spaced = [[part.strip('"') for part in " ".join(row).split()] for row in rows]
+    candidates = {cell for row in rows + spaced for cell in row}
+    known = set(design.labels.matching(candidates, any_case=True).str.casefold())
+
+    def hits(table: list[list[str]]) -> int:
+        return sum(any(cell.casefold() in known for cell in row) for row in table)
+
+    rows = spaced if hits(spaced) > hits(rows) else rows
+    if len(rows) == 1:
+        rows = [[name] for cell in rows[0] for name in re.split(r"\s*[,;\t|]\s*", cell) if name]
+    if not rows:
+        raise InputError(f"{file} names no features.")
+    width = len(rows[-1])
+    first = next((i for i, row in enumerate(rows) if hits([row]) and len(row) == width), 0)
+    header = [word(cell) for cell in rows[first - 1]] if first else []
+    header = [""] * (width - len(header)) + header
+    named = [i for i in range(width) if header[i] and _HEADER.fullmatch(header[i])]
+    column = max([*named, *range(width)], key=lambda i: hits([row[i : i + 1] for row in rows]))
+    # Lines above the first known name are a header or a title, unless they look like a name.
+    while first and not (
+        _HEADER.fullmatch(word(above := rows[first - 1][min(column, len(rows[first - 1]) - 1)]))
+        or (" " in above and not any(" " in name for name in known))
+        or (width > 1 and not any(is_number(cell) for cell in rows[first - 1] if cell))
+    ):
+        first -= 1
+    rows = [row + [""] * (width - len(row)) for row in rows[first:]]
+    for i, name in enumerate(header[:width]):
+        if _COEFFICIENT.fullmatch(name) and all(is_number(row[i]) for row in rows):
+            sizes = np.nan_to_num(numbers([row[i] for row in rows]))
+            rows = [row for row, size in zip(rows, sizes, strict=True) if size]
+            break
+    return [row[column] for row in rows if row[column]]
+
+
+def _of_estimator(estimator: Any, design: Design) -> Array:
+    names = getattr(estimator, "feature_names_in_", None)
+    count = getattr(estimator, "n_features_in_", None)
+    if count is None:
+        raise InputError(
+            f"The {type(estimator).__name__} is not fitted. Fit it first, or pass it as selector= "
+            "to have it refitted on every replicate."
+        )
+    kept = support(estimator, count)
+    if count != design.shape[1] and (names is None or count < design.shape[1]):
+        raise InputError(
+            f"The estimator was fitted on {count} features and the design has {design.shape[1]}. "
+            "If you screened the features first, pass the selected names with the full design."
+        )
+    if names is not None and design.labels.readers and len(kept):
+        return design.labels.find([str(name) for name in names[kept]])
+    return kept
+
+
+def support(estimator: Any, count: int) -> Array:
+    """Which of its `count` input columns a fitted estimator, pipeline or search uses."""
+    if hasattr(estimator, "best_estimator_"):
+        return support(estimator.best_estimator_, count)
+    if hasattr(estimator, "steps"):
+        kept = np.arange(count)
+        steps = [step for _, step in estimator.steps if step not in (None, "passthrough")]
+        for step in steps:
+            if step is steps[-1] and not hasattr(step, "transform"):
+                picks = any(hasattr(step, a) for a in ("coef_", "feature_importances_", "steps"))
+                return kept[support(step, len(kept))] if picks or len(kept) == count else kept
+            kept = kept[_passed_on(step, len(kept))]
+        return kept
+    if hasattr(estimator, "get_support"):
+        return np.flatnonzero(estimator.get_support())
+    for attribute in ("coef_", "feature_importances_"):
+        if hasattr(estimator, attribute):
+            weights = dense(getattr(estimator, attribute)).reshape(-1, count)
+            return np.flatnonzero(weights.any(axis=0))
+    raise InputError(
+        f"Cannot tell which features a {type(estimator).__name__} selected: it has no coef_, "
+        "feature_importances_ or get_support. Pass the names."
+    )
+
+
+def _passed_on(step: Any, count: int) -> Array:
+    """The input column behind each output of a transformer."""
+    if hasattr(step, "get_support") or hasattr(step, "steps"):
+        return support(step, count)
+    names = getattr(step, "feature_names_in_", [f"x{i}" for i in range(count)])
+    outputs = step.get_feature_names_out(names) if hasattr(step, "get_feature_names_out") else ["?"]
+    found = pd.Index(names).get_indexer([name.rpartition("__")[2] for name in outputs])
+    if (found < 0).any():
+        raise InputError(
+            f"The pipeline's {type(step).__name__} makes new features, so its selection cannot be "
+            "traced to columns of the design. Pass the transformed matrix as the design."
+        )
+    return found

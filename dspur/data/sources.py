@@ -1,0 +1,178 @@
+"""Where a design's numbers come from: anything that can read a range of columns."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from dspur.data.files import File, fingerprint
+from dspur.kernels.blocks import Array, Block, concatenate, select
+
+BLOCK_BYTES = 2**24
+Transform = Callable[[Block, Array], Array]
+
+
+class Source(ABC):
+    """A lazy n × p matrix. One that is not `in_memory` pickles small, and workers read it."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    files: Sequence[File] = ()
+    in_memory = False
+    packed = False
+    grain = 1  # columns that are stored, and so best read, together
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> Block:
+        """Columns start..stop."""
+
+    @property
+    def column_bytes(self) -> int:
+        return max(1, self.shape[0] // 4 if self.packed else self.shape[0] * self.dtype.itemsize)
+
+    @property
+    def width(self) -> int:
+        """The columns in one read."""
+        return max(1, max(BLOCK_BYTES // self.column_bytes, 16) // self.grain) * self.grain
+
+    def blocks(self, start: int, stop: int) -> Iterator[tuple[int, Block]]:
+        """Each read of columns start..stop, with its first column."""
+        width = self.width
+        for low, high in pairwise([start, *range((start // width + 1) * width, stop, width), stop]):
+            yield low, self.read(low, high)
+
+    def take(self, columns: Array) -> Block:
+        """Some columns, in rising order. Each stretch that holds any is read once."""
+        runs = np.split(columns, np.flatnonzero(np.diff(columns // self.width)) + 1)
+        return concatenate([select(self.read(r[0], r[-1] + 1), r - r[0]) for r in runs])
+
+    def part(self, start: int, stop: int) -> "Source":
+        """Columns start..stop as a source of their own."""
+        return Window(self, start, stop)
+
+    def fingerprint(self) -> str:
+        if self.files:
+            return fingerprint(self.files)
+        digest = hashlib.sha256()
+        for _, block in self.blocks(0, self.shape[1]):
+            digest.update(np.ascontiguousarray(np.transpose(block)).data)  # type: ignore[arg-type]
+        return digest.hexdigest()
+
+
+class Dense(Source):
+    """A NumPy array."""
+
+    in_memory = True
+
+    def __init__(self, values: Array) -> None:
+        self.values, self.shape, self.dtype = values, (len(values), values.shape[1]), values.dtype
+
+    def read(self, start: int, stop: int) -> Block:
+        return self.values[:, start:stop]
+
+    @property
+    def width(self) -> int:
+        return 16 * super().width  # a read is a view
+
+    def take(self, columns: Array) -> Block:
+        return select(self.values, columns)
+
+    def part(self, start: int, stop: int) -> Source:
+        return Dense(self.values[:, start:stop])
+
+
+class Sparse(Source):
+    """A SciPy sparse matrix, held by column. Entries that are not stored are zero."""
+
+    in_memory = True
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.shape, self.dtype = matrix.tocsc(), matrix.shape, matrix.dtype
+
+    def read(self, start: int, stop: int) -> Block:
+        return self.matrix[:, start:stop].toarray(order="F")
+
+    def take(self, columns: Array) -> Block:
+        return self.matrix[:, columns].toarray(order="F")
+
+    def part(self, start: int, stop: int) -> Source:
+        return Sparse(self.matrix[:, start:stop])
+
+
+class Chunked(Source):
+    """A Dask array. The engine takes its chunks as tasks, and never calls `read`."""
+
+    def __init__(self, array: Any) -> None:
+        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+        self.grain = max(array.chunks[1])
+
+    def read(self, start: int, stop: int) -> Block:
+        return dense(self.array[:, start:stop].compute())
+
+    def fingerprint(self) -> str:
+        return str(self.array.name)
+
+
+class Window(Source):
+    """A range of another source's columns."""
+
+    def __init__(self, source: Source, start: int, stop: int) -> None:
+        self.source, self.start = source, start
+        self.shape, self.dtype = (source.shape[0], stop - start), source.dtype
+        self.packed, self.grain, self.files = source.packed, source.grain, source.files
+
+    def read(self, start: int, stop: int) -> Block:
+        return self.source.read(self.start + start, self.start + stop)
+
+
+class Mapped(Source):
+    """Another source's columns through `function(block, positions)`, which gives `n` rows."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, source: Source, function: Transform, n: int, first: int) -> None:
+        self.source, self.function, self.first = source, function, first
+        self.shape, self.grain = (n, source.shape[1]), source.grain
+
+    def read(self, start: int, stop: int) -> Block:
+        return self.function(self.source.read(start, stop), self.first + np.arange(start, stop))
+
+    def take(self, columns: Array) -> Block:
+        return self.function(self.source.take(columns), self.first + columns)
+
+
+class SideBySide(Source):
+    """Sources with the same samples, one after another along the features."""
+
+    def __init__(self, parts: Sequence[Source]) -> None:
+        self.parts = parts
+        self.bounds = np.cumsum([0, *(part.shape[1] for part in parts)])
+        self.shape = parts[0].shape[0], int(self.bounds[-1])
+        self.dtype = np.result_type(*(part.dtype for part in parts))
+        self.packed = all(part.packed for part in parts)
+        self.in_memory = any(part.in_memory for part in parts)
+        self.grain = max(part.grain for part in parts)
+        self.files = [file for part in parts for file in part.files]
+
+    def _cut(self, start: int, stop: int) -> Iterator[tuple[Source, int, int]]:
+        for part, (low, high) in zip(self.parts, pairwise(self.bounds), strict=True):
+            if max(start, low) < min(stop, high):
+                yield part, int(max(start, low) - low), int(min(stop, high) - low)
+
+    def read(self, start: int, stop: int) -> Block:
+        return concatenate([part.read(low, high) for part, low, high in self._cut(start, stop)])
+
+    def part(self, start: int, stop: int) -> Source:
+        return SideBySide([part.part(low, high) for part, low, high in self._cut(start, stop)])
+
+
+def dense(values: Any) -> Array:
+    """A sparse, masked or ordinary array as an ordinary one, with NaN where it was masked."""
+    if hasattr(values, "toarray"):
+        return values.toarray()
+    if np.ma.is_masked(values):
+        return values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
+    return np.asarray(values)

@@ -1,0 +1,198 @@
+"""Designs in text: CSV and its kin, GCT, and PLINK's .raw and .traw, with features in rows or columns."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dspur.data import grid
+from dspur.data.cells import CellError, is_number, numbers
+from dspur.data.design import Design
+from dspur.data.features import Features, variants
+from dspur.data.files import File
+from dspur.data.raw import Spool
+from dspur.errors import InputError
+from dspur.kernels.blocks import Array
+
+_SAMPLE_WORDS = (
+    "iid|sample|subject|individual|participant|patient|person|animal|mouse|cell|barcode|eid"
+    "|sasdate|observationdate|date|time|month|quarter|year|period"
+)
+SAMPLE_NAME = re.compile(rf"({_SAMPLE_WORDS})s?(id|name|no|number)?")
+NEUTRAL_NAME = re.compile(r"|id|ids|name|index|row|rowname|rownames|unnamed0|indexlevel0")
+_FEATURE_NAME = re.compile(
+    r"(gene|feature|probe|probeset|snp|variant|marker|transcript|protein|cpg|rs)s?(id|name|symbol)?"
+    r"|idref|symbol"
+)
+_ANNOTATION = re.compile(r"description|chr|chrom|chromosome|start|end|strand|length|pos|position")
+_PEDIGREE = ["fid", "iid", "pat", "mat", "sex", "phenotype"]
+_TRAW = ["chr", "snp", "cm", "pos", "counted", "alt"]
+_CELLS = 2**20
+
+
+def word(name: object) -> str:
+    """A column name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", str(name).casefold())
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the caller knows about a table's layout."""
+
+    features_in: str | None = None  # "rows" or "columns"
+    id_column: str | None = None
+    samples: frozenset[str] = frozenset()  # labels that the samples may have
+
+    def transposed(
+        self, file: File, corner: str, down: Sequence[str], across: Sequence[str]
+    ) -> bool:
+        """Whether features are in rows, given the labels down the side and across the top."""
+        if self.features_in:
+            return self.features_in == "rows"
+        side, top = (len(self.samples.intersection(labels)) for labels in (down, across))
+        if min(side, top) * 2 < max(side, top):
+            return top > side
+        if _FEATURE_NAME.fullmatch(word(corner)):
+            return True
+        if not side or SAMPLE_NAME.fullmatch(word(corner)):
+            return False
+        if (side == len(down)) != (top == len(across)):
+            return top == len(across)
+        raise InputError(
+            f"{file}: the sample IDs match both its rows and its columns. "
+            "Say where the features are with --features-in rows or --features-in columns."
+        )
+
+
+def read_text(file: File, hints: Hints) -> Design:
+    rows = _gct_rows(file) if file.suffix == ".gct" else grid.rows(file)
+    first = next(rows)
+    head = list(itertools.islice(rows, max(2, min(1000, _CELLS // len(first[1])))))
+    if not head:
+        raise InputError(f"{file} has a header and no rows.")
+    header, headless = [cell.strip() for cell in first[1]], _is_data(first[1], head[0][1])
+    if headless:
+        head.insert(0, first)
+        header = [""] * len(header)
+    words = [word(name) for name in header[:12]]
+    lead = _label_columns(words, [row for _, row in head], hints)
+    key = next((i for i in range(lead) if SAMPLE_NAME.fullmatch(words[i])), 0)
+    if hints.id_column and word(hints.id_column) in words[:lead]:
+        key = words.index(word(hints.id_column))
+    if lead == len(header):
+        raise InputError(f"{file} has no columns of numbers, only {', '.join(header[:6])}.")
+
+    labels: list[list[str]] = []
+    spool = Spool(_stripes(file, itertools.chain(head, rows), header, lead, labels))
+    side = pd.DataFrame(labels, columns=range(lead), dtype=object)
+    across = header[lead:]
+    if words[:6] == _PEDIGREE:
+        ids = side[[0, 1]].set_axis(["FID", "IID"], axis=1)
+        traits = side[[4, 5]].set_axis(["SEX", "PHENOTYPE"], axis=1)
+        return Design(spool.source(file, False), Features.of(across), ids, str(file), True, traits)
+    if words[:6] == _TRAW:
+        table = variants(side[1], side[0], side[3].astype(np.int64), side[4], side[5])
+        pairs = pd.DataFrame([name.split("_", 1) for name in across], columns=["FID", "IID"])
+        features = Features.of(table["feature"], table.iloc[:, 1:])
+        return Design(spool.source(file, True), features, pairs, str(file), True)
+
+    down = side[key].tolist() if lead else []
+    transposed = file.suffix == ".gct" or hints.transposed(file, header[key], down, across)
+    samples, names = (down, [] if headless else across)
+    if transposed:
+        samples, names = names, samples
+    source = spool.source(file, transposed)
+    sample_ids = pd.DataFrame({"ID" if transposed else header[key] or "ID": samples})
+    if words[:2] == ["fid", "iid"]:
+        sample_ids = side[[0, 1]].set_axis(["FID", "IID"], axis=1)
+    features = Features.of(names) if names else Features(source.shape[1])
+    return Design(source, features, sample_ids if samples else None, str(file))
+
+
+def _gct_rows(file: File) -> Iterator[grid.Row]:
+    """A GCT's table, without the rows and columns that describe the others."""
+    rows = (row for row in grid.cells(file, "\t,;") if any(row[1]))
+    _, counts = next(rows, (0, []))
+    if not 2 <= len(sizes := [int(cell) for cell in counts if cell.strip().isdigit()]) <= 4:
+        raise InputError(f"{file} is not a GCT file: its second line must give its size.")
+    features, samples, described, notes = (*sizes, 1, 0)[:4]
+    seen = -1 - notes
+    for seen, (line, row) in enumerate(rows, -notes):
+        if len(row) < 1 + described + samples or any(row[1 + described + samples :]):
+            raise InputError(f"{file}, line {line}: it does not have the {samples} samples stated.")
+        if seen == -notes or seen > 0:
+            yield line, [row[0], *row[1 + described : 1 + described + samples]]
+    if seen != features:
+        raise InputError(f"{file} is truncated or altered: {seen} features, not {features}.")
+
+
+def _is_data(first: list[str], second: list[str]) -> bool:
+    """Whether the first row is numbers. Numbers that never repeat, after a word, name columns."""
+    cells = first[1:50] or first
+    if not all(is_number(cell) for cell in cells) or not first[0].strip():
+        return False
+    if is_number(first[0]):
+        return [cell.strip() for cell in first[:50]] != [str(i) for i in range(len(first[:50]))]
+    corner = word(first[0])
+    named = any(p.fullmatch(corner) for p in (SAMPLE_NAME, NEUTRAL_NAME, _FEATURE_NAME))
+    alike = re.sub(r"\d+", "0", first[0]) == re.sub(r"\d+", "0", second[0])
+    return not named and (alike or len(set(cells)) < len(cells))
+
+
+def _label_columns(words: list[str], head: list[list[str]], hints: Hints) -> int:
+    """How many columns at the left hold labels, not values."""
+    if words[:6] in (_PEDIGREE, _TRAW):
+        return 6
+
+    def counts(column: int) -> bool:
+        cells = [row[column].strip() for row in head]
+        return all(cell.isdigit() for cell in cells) and len(set(cells)) == len(cells) > 3
+
+    lead = 0
+    for lead, name in enumerate([*words, "end"]):
+        if lead == len(words):
+            break
+        named = name in (word(hints.id_column or "iid"), "fid")
+        if lead == 0:
+            cells = [row[0].strip() for row in head]
+            known = any(p.fullmatch(name) for p in (SAMPLE_NAME, NEUTRAL_NAME, _FEATURE_NAME))
+            measured = any(re.fullmatch(r"-?\d*[.,]\d+(e.*)?", cell) for cell in cells)
+            text = sum(not is_number(cell) for cell in cells[:9]) * 2 > len(cells[:9])
+            serial = counts(0) and (hints.samples.issuperset(cells) or not counts(len(words) - 1))
+            label = named or text or serial or (known and any(words) and not measured)
+        else:
+            about = _FEATURE_NAME.fullmatch(words[0]) or words[0] in ("name", "id", "chr")
+            label = named or bool(about and (_ANNOTATION.fullmatch(name) or name == "name"))
+            label |= bool(
+                NEUTRAL_NAME.fullmatch(words[0]) and lead == 1 and SAMPLE_NAME.fullmatch(name)
+            ) and len({row[1] for row in head}) == len(head)
+            label |= bool(_FEATURE_NAME.fullmatch(name)) and not is_number(head[0][lead])
+        if not label:
+            break
+    return lead
+
+
+def _stripes(
+    file: File, rows: Iterator[grid.Row], header: list[str], lead: int, labels: list[list[str]]
+) -> Iterator[Array]:
+    """The values, some rows at a time. The label cells go to `labels`."""
+    breadth = len(header) - lead
+    while stripe := list(itertools.islice(rows, max(1, _CELLS // breadth))):
+        cells: list[str] = []
+        for _, row in stripe:
+            labels.append([cell.strip() for cell in row[:lead]])
+            cells += row[lead:]
+        try:
+            values = numbers(cells)
+            if np.isinf(values).any():
+                raise CellError(int(np.isinf(values).argmax()), "the value is infinite", 1)
+        except CellError as error:
+            row_number, column = divmod(error.index, breadth)
+            name = header[lead + column] or lead + column + 1
+            raise InputError(
+                f"{file}, line {stripe[row_number][0]}, column {name!r}: {error}."
+            ) from None
+        yield values.reshape(-1, breadth)

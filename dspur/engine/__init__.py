@@ -1,0 +1,1 @@
+"""Dask graphs over a design, the clusters that run them, and the store of their results."""

@@ -1,0 +1,141 @@
+"""Runs graphs on the caller's scheduler, in stretches that can be checkpointed, with progress."""
+
+import functools
+import math
+import os
+import sys
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import dask
+import dask.threaded
+from dask.base import get_scheduler
+from dask.delayed import Delayed
+from dask.system import CPU_COUNT
+from threadpoolctl import ThreadpoolController
+
+from dspur.engine.journal import Journal
+
+_LOCAL = ("threads", "threading", "processes", "sync", "synchronous", "single-threaded")
+_TASK_BYTES = 2**28
+_SHORTEST = 0.005  # seconds of work that are worth a task
+_MOST_TASKS = 1024  # in one graph, unless the cluster is large
+
+
+class Runner:
+    """`workers` tasks run at once, and each may hold about `budget` bytes."""
+
+    def __init__(self, get: Any, client: Any, progress: bool) -> None:
+        self.get, self.client, self.progress, self.journal = get, client, progress, Journal()
+        self.bar: Any = None
+        self.survey()
+
+    def survey(self) -> None:
+        """Count the workers, which may come and go."""
+        self.workers, self.budget = dask.config.get("num_workers", None) or CPU_COUNT, _TASK_BYTES
+        if self.get is dask.local.get_sync:
+            self.workers = 1
+        if self.client:
+            from dspur.engine import cluster
+
+            workers = cluster.workers(self.client)
+            self.workers = sum(worker["nthreads"] for worker in workers)
+            limits = [w["memory_limit"] // w["nthreads"] // 8 for w in workers if w["memory_limit"]]
+            self.budget = min([_TASK_BYTES, *limits])
+
+    def task_count(self, seconds: float) -> int:
+        """How many tasks that much work should be: about one a second, and the same for each worker."""
+        if seconds < self.workers * _SHORTEST:
+            return max(1, int(seconds / _SHORTEST))
+        return self.workers * math.ceil(seconds / self.workers)
+
+    def persist(self, nodes: Sequence[Delayed]) -> list[Delayed]:
+        """Nodes whose results serve several graphs."""
+        if not self.client:
+            return [share(value) for value in self.compute(nodes)]
+        from dspur.engine import cluster
+
+        return cluster.persist(self.client, nodes)
+
+    def compute(self, tasks: Sequence[Delayed], ticks: Sequence[Delayed] = ()) -> list[Any]:
+        """The results of `tasks`. The progress bar moves as each of `ticks` ends."""
+        ticks = ticks if self.bar is not None else ()
+        if self.client:
+            from dspur.engine import cluster
+
+            return cluster.compute(self.client, tasks, ticks, lambda: self.bar.update())
+        keys = {task.key for task in ticks}
+        watch = {
+            "callbacks": [
+                (None, None, None, lambda key, *_: key in keys and self.bar.update(), None)
+            ]
+        }
+        options = watch if keys else {}
+        return list(dask.compute(*tasks, scheduler=self.get, optimize_graph=False, **options))
+
+    def stretches(self, label: str, total: int, each: int = 1, most: int = 0) -> Iterator[slice]:
+        """Split `total` units of `each` tasks into graphs that are small, and short if journalled."""
+        interval = float(dask.config.get("dspur.checkpoint-seconds", 20))
+        done, tasks = 0, self.workers if self.journal.keeps else _MOST_TASKS
+        with self._showing(label, total * each):
+            while done < total:
+                waves = max(
+                    1, min(tasks, most or max(_MOST_TASKS, 8 * self.workers)) // self.workers
+                )
+                count, began = max(1, waves * self.workers // each), time.monotonic()
+                yield slice(done, min(done + count, total))
+                done += count
+                if self.journal.keeps:
+                    tasks = int(count * each * interval / max(time.monotonic() - began, 1e-3))
+                if done < total:
+                    self.survey()
+
+    @contextmanager
+    def _showing(self, label: str, total: int) -> Iterator[None]:
+        if not self.progress:
+            yield
+            return
+        from tqdm.auto import tqdm
+
+        shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+        pace = 0.1 if sys.stderr.isatty() else 10
+        try:
+            with tqdm(None, label, total, False, mininterval=pace, bar_format=shape) as self.bar:
+                yield
+        finally:
+            self.bar = None
+
+
+def share(value: object) -> Delayed:
+    """Put a constant in a graph once, without hashing it or looking inside it."""
+    return dask.delayed(value, name=f"{type(value).__name__}-{uuid.uuid4().hex}", traverse=False)
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def running(scheduler: Any, progress: bool = False) -> Iterator[Runner]:
+    """A runner on `scheduler`: a Dask scheduler's name, a client, a cluster, an address or a file."""
+    with ExitStack() as stack:
+        if isinstance(scheduler, str | os.PathLike) and scheduler not in _LOCAL:
+            from dspur.engine import cluster
+
+            scheduler = stack.enter_context(cluster.connect(os.fspath(scheduler)))
+        elif hasattr(scheduler, "get_client"):
+            scheduler = scheduler.get_client()
+        # Asking Dask would import distributed, which is slow; unless it is loaded there is no client.
+        unset = (
+            scheduler is None
+            and "distributed" not in sys.modules
+            and not dask.config.get("scheduler", None)
+        )
+        get = (None if unset else get_scheduler(scheduler=scheduler)) or dask.threaded.get
+        client = getattr(get, "__self__", None)
+        stack.enter_context(_thread_pools().limit(limits=1))  # tasks supply the parallelism
+        yield Runner(get, client if hasattr(client, "scheduler_info") else None, progress)

@@ -1,0 +1,1 @@
+"""The tests, their null distributions, the limit laws and the result types."""

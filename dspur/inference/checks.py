@@ -1,0 +1,188 @@
+"""Cheap checks, on a sample of columns, of the ways in which real studies break the assumptions."""
+
+import math
+from typing import Any
+
+import dask
+import numpy as np
+
+from dspur.engine.passes import gather
+from dspur.engine.runner import share
+from dspur.errors import InputError
+from dspur.inference.runs import Run
+from dspur.kernels.blocks import Array, Block, select, unpack
+from dspur.kernels.families import Resamples
+from dspur.kernels.layout import Layout
+from dspur.kernels.panels import USED, unit_columns
+from dspur.kernels.simd import aligned, padded
+from dspur.study.cases import Case
+from dspur.study.options import Options
+
+Check = dict[str, Any]
+_REPLICATES = 199  # beating them all is a p-value of 0.005
+_FEWEST_COLUMNS = 20
+_CHI2_MEDIAN = 0.4549364231195724
+_ORDERS = np.linspace(0, 1, 41)[1:-1] ** 0.25
+
+
+class Checker:
+    """Checks each case of a run against one sample of the design's columns."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, shards = run, run.shards
+        self.positions = shards.sample(min(8192, max(256, 2**23 // shards.n)), 8)
+        self.block = shards.take(self.positions)
+        self.found: dict[int, dict[str, Any]] = {}
+
+    def measure(self, cases: list[Case]) -> None:
+        """Measure the sample for all of `cases` in one graph."""
+        time = np.argsort(self.run.study.order)
+        shared = self.block, share(self.positions), share(time), self.run.study.seed
+        # The wild null if there is one: it alone allows for noise of unequal size.
+        method = self.run.study.methods[-1]
+        tasks = [
+            dask.delayed(_measure)(*shared, method, share(c.layout), share(c.response))
+            for c in cases
+        ]
+        self.found.update(zip(map(id, cases), self.run.shards.runner.compute(tasks), strict=True))
+
+    def envelope(self, case: Case) -> Array:
+        """Rows of: a quantile of |r| over the columns, and its 2.5% and 97.5% points under the null."""
+        return self.found[id(case)]["envelope"]
+
+    def check(self, case: Case, leader: Array, searched: bool = True) -> list[Check]:
+        """`leader` holds the values of the column that fits best, if there is one."""
+        study, found = self.run.study, self.found[id(case)]
+        options, checks = study.options, []
+        time = np.argsort(study.order)[case.layout.rows]
+        own = _autocorrelations(case.layout.standardise(leader)[0], case.response, time)
+        checks.append(_serial(case, found, own, options))
+        if searched and options.screened is not False and found["columns"] >= _FEWEST_COLUMNS:
+            checks.append(_screening(found, options.screened))
+        if found["columns"] >= _FEWEST_COLUMNS:
+            genotypes = study.design.genotypes or found["genotypes"]
+            checks.append(_inflation(found, genotypes and searched and options.kinship is None))
+        return checks
+
+
+def refuse_copy(run: Run, case: Case, position: int, values: Array) -> None:
+    """The best column must not be the response under another name."""
+    if case.before:
+        shards, case = case.before
+        (values,) = gather(shards, case.layout, np.array([position]))
+    if np.allclose(values, case.values, rtol=1e-7, atol=0):
+        (name,) = run.study.design.labels.names(np.array([position]))
+        raise InputError(
+            f"The feature {name!r} is an exact copy of the response, so it fits perfectly. "
+            "Remove it from the design, or leave it out with --exclude."
+        )
+
+
+def _measure(
+    block: Block,
+    positions: Array,
+    time: Array,
+    seed: int,
+    method: str,
+    layout: Layout,
+    response: Array,
+) -> dict[str, Any]:
+    columns = aligned((len(positions), padded(layout.n)))
+    used = unit_columns(block, positions, layout, columns) == USED
+    columns, time = (columns if used.all() else columns[used])[:, : layout.n], time[layout.rows]
+    found: dict[str, Any] = {"columns": len(columns), "envelope": np.empty((0, 3)), "serial": 0.0}
+    ordered = response[np.argsort(time)]
+    found["response"] = float(ordered[1:] @ ordered[:-1])
+    if not len(columns):
+        return found
+    found["serial"] = float(
+        np.median(_autocorrelations(columns[:: -(-len(columns) // 128)], response, time))
+    )
+    some = unpack(select(block, slice(0, None, -(-len(positions) // 64))))[:2000]
+    found["genotypes"] = bool(np.isin(some[some == some], (0, 1, 2)).all() and (some == 2).any())
+    null, numbers = Resamples(layout, response, method, seed, 32), np.arange(_REPLICATES + 1)
+    if method == "shift":
+        numbers = np.unique(numbers * layout.n // len(numbers))
+    parts = np.array_split(numbers, -(-_REPLICATES * layout.n // 2**22))
+    sizes = np.abs(
+        np.vstack([null.explicit(part).astype(np.float32) @ columns.T for part in parts])
+    )
+    sizes[0] = np.abs(columns @ response.astype(np.float32))
+    sizes.sort(axis=1)
+    quantiles = sizes[:, (_ORDERS * len(columns)).astype(int)]
+    band = np.quantile(quantiles[1:], [0.025, 0.975], axis=0)
+    found["envelope"] = np.column_stack([_ORDERS, *band]).astype(np.float64)
+    found["smallest"] = sizes[:, 0].astype(np.float64)
+    found["median"] = (
+        sizes[:, len(columns) // 2].astype(np.float64) ** 2 * layout.freedom / _CHI2_MEDIAN
+    )
+    return found
+
+
+def _autocorrelations(columns: Array, response: Array, time: Array) -> Array:
+    """At lag 1, with the response projected out: a file sorted by the response is not a series."""
+    left = (columns - np.outer(columns @ response, response))[:, np.argsort(time)]
+    squares = np.einsum("ij,ij->i", left, left)
+    return np.einsum("ij,ij->i", left[:, 1:], left[:, :-1]) / np.where(
+        squares > 1e-8, squares, np.inf
+    )
+
+
+def _serial(case: Case, found: dict[str, Any], own: Array, options: Options) -> Check:
+    n, response = case.layout.n, found["response"]
+    columns = max([found["serial"], *own], key=lambda value: value * response)
+    dependent = min(abs(response), abs(columns)) > 3 / math.sqrt(n) and response * columns > 0.01
+    # So persistent that the series holds only a few independent stretches.
+    drifting = dependent and min(response, columns) > max(0.5, 1 - 20 / n) and response > 1 - 12 / n
+    # Blocks this long keep all but a twentieth of the variance of a correlation.
+    joint = min(response * columns, 0.999)
+    needed = math.ceil(40 * joint / (1 - joint**2))
+    handled = (
+        options.method == "shift"
+        or options.clusters is not None
+        or (options.block_length or 0) >= needed
+    )
+    finding = f"Lag-1 autocorrelation is {response:.2f} in the response and {columns:.2f} in the features."
+    if drifting:
+        finding += " Series that wander like this correlate by accident. Use --difference 1."
+    elif dependent and options.block_length and not handled:
+        finding += f" Blocks that short cut the dependence. Use --block-length {needed}, or --method shift."
+    elif dependent and not handled:
+        finding += (
+            " Neighbouring samples are alike, which fools a test that reshuffles them. For a time "
+            "series use --method shift (or --difference 1 if it trends); for batches or repeated "
+            "measures, --clusters."
+        )
+    passed = not dependent or (handled and not drifting)
+    return _entry("serial dependence", passed, finding, response)
+
+
+def _screening(found: dict[str, Any], stated: bool | None) -> Check:
+    smallest, chance = found["smallest"][0], found["smallest"][1:].max()
+    screened = bool(stated) or smallest > chance + 1e-5
+    finding = f"The weakest feature has |r| = {smallest:.2g}; by chance it is at most {chance:.2g}."
+    if screened:
+        finding += (
+            " The features look screened on this response, and the null must cover all that were "
+            "searched. Pass the full matrix or, if they were not screened, --not-screened."
+        )
+    return _entry("screened features", not screened, finding, smallest)
+
+
+def _inflation(found: dict[str, Any], decisive: bool) -> Check:
+    observed, null = found["median"][0], found["median"][1:]
+    inflated = observed > max(null.max(), 1.1 * np.median(null)) * (1 + 1e-4)
+    low, high = np.quantile(null, [0.025, 0.975])
+    finding = f"Genomic inflation is {observed:.2f}, against {low:.2f} to {high:.2f} in replicates."
+    if inflated:
+        finding += " That means structure or widespread signal."
+        finding += (
+            " If samples are related or stratified, use --kinship auto or --pcs 10." * decisive
+        )
+    return _entry("inflation", not inflated, finding, observed, decisive)
+
+
+def _entry(name: str, passed: bool, finding: str, value: float, decisive: bool = True) -> Check:
+    """A check that is not `decisive` is reported, and leaves the verdict alone."""
+    about = {"name": name, "passed": bool(passed), "decisive": bool(decisive)}
+    return about | {"value": float(value), "finding": finding}

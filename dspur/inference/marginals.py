@@ -1,0 +1,93 @@
+"""Tables of single features: correlation, effect and p-values, for the hits or for all of them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from dspur.engine.passes import Blocks, each_span, gather
+from dspur.engine.shards import Shards
+from dspur.inference.null import NullDistribution, nominal_pvalue
+from dspur.kernels.blocks import Array
+from dspur.kernels.layout import Layout
+from dspur.kernels.panels import FATES
+from dspur.kernels.scan import correlate
+from dspur.study.cases import Case
+
+_GATHERED_CELLS = 2**22
+
+
+def exact(shards: Shards, case: Case, positions: Array) -> pd.DataFrame:
+    """The measurements of some columns, in float64, indexed by position."""
+    parts, positions = [], np.sort(positions)
+    for part in np.array_split(positions, len(positions) * shards.n // _GATHERED_CELLS + 1):
+        values = raw = gather(shards, case.layout, part)
+        if case.before:
+            raw = gather(case.before[0], case.before[1].layout, part)
+        unit, lengths = case.layout.standardise(values)
+        present = np.count_nonzero(raw == raw, axis=1)
+        means = np.nansum(raw, axis=1) / present
+        parts.append(_measured(case, part, unit @ case.response, lengths, means, present, 0))
+    return pd.concat(parts)
+
+
+def everything(shards: Shards, case: Case, label: str) -> Iterator[pd.DataFrame]:
+    """The measurements of every column, in pieces, with correlations to about 1e-7."""
+    pieces = each_span(shards, label, _measure, case.layout, case.response)
+    for positions, r, lengths, means, present, fate in pieces:
+        if case.before:
+            span = replace(case.before[0], windows=[(int(positions[0]), int(positions[-1]) + 1)])
+            raw = list(each_span(span, label, _measure, case.before[1].layout, case.response))
+            means, present, fate = (np.concatenate([part[i] for part in raw]) for i in (3, 4, 5))
+        yield _measured(case, positions, np.where(fate, np.nan, r), lengths, means, present, fate)
+
+
+def _measure(blocks: Blocks, layout: Layout, response: Array) -> list[Array]:
+    parts = []
+    for first, block in blocks:
+        positions = first + np.arange(block.shape[1])
+        (r,), columns = correlate(block, positions, layout, response[None])
+        parts.append((positions, r, columns.length, columns.mean, columns.present, columns.fate))
+    return [np.concatenate(values) for values in zip(*parts, strict=True)]
+
+
+def _measured(
+    case: Case,
+    positions: Array,
+    r: Array,
+    lengths: Array,
+    means: Array,
+    present: Array,
+    fate: Array | int,
+) -> pd.DataFrame:
+    r = np.clip(r.astype(np.float64), -1, 1)
+    scale = case.length / np.where(lengths > 0, lengths, np.nan)
+    error = scale * np.sqrt((1 - r * r) / (case.layout.freedom - 1))
+    columns = {"correlation": r, "beta": r * scale, "se": error, "n": present.astype(np.int64)}
+    return pd.DataFrame(columns | {"mean": means, "fate": fate}, index=positions)
+
+
+def annotated(
+    measured: pd.DataFrame, labels: pd.DataFrame, null: NullDistribution, genotypes: bool
+) -> pd.DataFrame:
+    """Measurements with their features' labels and their p-values."""
+    r, tested = measured["correlation"].fillna(0).to_numpy(), measured["correlation"].notna()
+    table = labels.assign(column=labels.index)
+    if genotypes:
+        table["frequency"] = measured["mean"] / 2
+    table["missing"] = 1 - measured["n"] / null.n_samples
+    table = table.join(measured[["n", "correlation", "beta", "se"]])
+    adjusted = null.pvalues(r)
+    pvalues = {"pvalue": nominal_pvalue(r, null.options["degrees_of_freedom"])}
+    pvalues["pvalue_adjusted"] = np.max(list(adjusted.values()), axis=0)
+    pvalues |= {f"pvalue_{method}": values for method, values in adjusted.items()}
+    table = table.assign(
+        **{name: np.where(tested, values, np.nan) for name, values in pvalues.items()}
+    )
+    return table.assign(significant=table["pvalue_adjusted"] <= null.options["alpha"])
+
+
+def statuses(measured: pd.DataFrame) -> Array:
+    """Why each feature was left out, or "tested"."""
+    return np.array(["tested", *FATES[1:]], object)[measured["fate"]]

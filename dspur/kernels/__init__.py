@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: replicate families, the scan and the subset search."""

@@ -1,0 +1,345 @@
+"""Replicates of a response, in families that one Walsh–Hadamard transform scores together.
+
+Every position i has a bucket, and a family has a weight for every position. Member b of the
+family flips weight i when `bucket[i] & b` has an odd number of bits, so its products with a
+column, for all b, are the transform of the column's bucket sums. Wild replicates are those
+flipped weights. Permutations and multipliers are their transform within blocks of samples: when
+the buckets are linear in a block, that moves sample i of the block to i XOR (a shift of b).
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from dspur.kernels.blocks import Array
+from dspur.kernels.layout import COLLINEAR, Layout, digest
+from dspur.kernels.simd import kernel, padded
+
+METHODS = ("permutation", "wild", "multiplier", "shift")
+GROUP = 8  # families drawn, and scanned, together
+_MOST_SHIFTS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Scheme:
+    """What the families of one null share. `widths` is empty when samples are not transformed."""
+
+    shifts: int
+    bucket: Array
+    widths: Array
+
+    @classmethod
+    def dense(cls, n: int) -> "Scheme":
+        """Families of one: the plain matrix product."""
+        return cls(1, np.zeros(n, np.int64), np.empty(0, np.int64))
+
+    @cached_property
+    def members(self) -> Array:
+        """Positions, bucket by bucket."""
+        return np.argsort(self.bucket, kind="stable").astype(np.int32)
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each bucket starts in `members`."""
+        return np.searchsorted(self.bucket[self.members], np.arange(self.shifts + 1))
+
+    @cached_property
+    def gain(self) -> Array:
+        """The factor by which the transform lengthens each position's square."""
+        return np.repeat(self.widths, self.widths) if self.widths.size else np.ones(1)
+
+    def transform(self, vectors: Array) -> Array:
+        """The unnormalised transform of each block, for each row of `vectors`."""
+        vectors = np.array(vectors, np.float64, order="C")
+        _transform(vectors, self.widths)
+        return vectors
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Whole families, ready to scan."""
+
+    layout: Layout
+    scheme: Scheme
+    weights: Array
+    lengths: Array  # of each replicate, once the covariates are projected out
+    # What `weights` holds: "families" (groups × members × GROUP), the "spectrum" of a series to
+    # shift, or "partials" (see `Partials`).
+    kind: str = "families"
+
+
+def _grouped(weights: Array, scheme: Scheme) -> Array:
+    grouped = np.zeros((padded(len(weights), GROUP), weights.shape[1]), np.float32)
+    grouped[: len(weights)] = weights[:, scheme.members]
+    return np.ascontiguousarray(grouped.reshape(-1, GROUP, weights.shape[1]).transpose(0, 2, 1))
+
+
+def _lengths(squares: Array, total: Array | float) -> Array:
+    """Infinite for a replicate that the covariates explain, so that it correlates with nothing."""
+    return np.sqrt(np.where(squares > COLLINEAR * total, squares, np.inf)).ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """Unit residual vectors (one a row) that are searched as they are, like the observed one."""
+
+    layout: Layout
+    vectors: Array
+    shifts = 1
+
+    @property
+    def key(self) -> str:
+        return digest(self.layout.key, self.vectors)
+
+    def batch(self, families: range) -> Batch:
+        vectors, scheme = self.vectors[families.start : families.stop], Scheme.dense(self.layout.n)
+        return Batch(self.layout, scheme, _grouped(vectors, scheme), np.ones(len(vectors)))
+
+    def explicit(self, replicates: Array) -> Array:
+        return self.vectors[replicates]
+
+
+@dataclass(frozen=True, eq=False)
+class Partials:
+    """For each replicate, a unit residual and then the orthonormal vectors that it is left from.
+
+    Their scan ranks columns by partial correlation given those vectors, as forward selection does.
+    """
+
+    layout: Layout
+    vectors: Array  # replicates × vectors × n
+
+    def batch(self, families: range) -> Batch:
+        vectors = self.vectors[families.start : families.stop]
+        return Batch(
+            self.layout, Scheme.dense(self.layout.n), vectors, np.ones(len(vectors)), "partials"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Resamples:
+    """A seeded sequence of replicates of `response`, a unit residual vector.
+
+    Replicate r is member r mod `shifts` of family r // `shifts`. The first family starts from the
+    response itself, so replicate 0 stands for the observed one. The sequence has no end, except
+    for circular shifts: they are one family, of the samples in layout order.
+    """
+
+    layout: Layout
+    response: Array
+    method: str
+    seed: int
+    most_shifts: int = _MOST_SHIFTS
+
+    @property
+    def key(self) -> str:
+        return digest(self.layout.key, self.response, self.method, self.seed, self.shifts)
+
+    @cached_property
+    def shifts(self) -> int:
+        if self.method == "shift":
+            return self.layout.n
+        return _shifts(self.layout, self.method, self.most_shifts)
+
+    @cached_property
+    def scheme(self) -> Scheme:
+        n, shifts, rng = self.layout.n, self.shifts, self._rng(0)
+        if shifts == 1 or self.method == "shift":
+            return Scheme.dense(n)
+        if self.method == "wild":
+            return Scheme(shifts, self._units % shifts, np.empty(0, np.int64))
+        widths = _widths(self.layout.strata, shifts)
+        if self.method == "multiplier":
+            # Buckets that ignore the blocks make each member a new Gaussian vector, where
+            # linear ones would only reorder the same n values.
+            return Scheme(shifts, rng.permutation(n) % shifts, widths)
+        return Scheme(shifts, _linear_buckets(widths, shifts, rng), widths)
+
+    def families(self, resamples: int) -> int:
+        """How many families hold the observed response and `resamples` more."""
+        return 1 if self.method == "shift" else resamples // self.shifts + 1
+
+    def log_arrangements(self) -> float:
+        """The logarithm of the number of distinct replicates, however many are drawn."""
+        if self.method == "permutation":
+            kinds, alike = np.bincount(self._kinds), np.zeros(0, np.int64)
+            if self.layout.clusters is None:
+                labelled = self._kinds + 1j * self.response.round(12)
+                alike = np.unique(labelled, return_counts=True)[1]
+            return sum(map(math.lgamma, kinds + 1)) - sum(map(math.lgamma, alike[alike > 1] + 1))
+        others = {"wild": (len(self._kinds) - 1) * math.log(2), "shift": math.log(self.layout.n)}
+        return others.get(self.method, math.inf)
+
+    def batch(self, families: range) -> Batch:
+        layout, scheme = self.layout, self.scheme
+        if self.method == "shift":
+            spectrum = np.fft.rfft(self.response).conj()
+            along = np.fft.irfft(np.fft.rfft(layout.basis.T) * spectrum, layout.n)
+            lengths = _lengths(1 - (along**2).sum(axis=0), 1)
+            return Batch(layout, scheme, spectrum.astype(np.complex64), lengths, "spectrum")
+        covariates = scheme.transform(layout.basis.T)
+        scratch = np.empty((1, scheme.shifts)), np.array([scheme.shifts])
+        step, parts = padded(2**20 // layout.n + 1, GROUP), []
+        for start in range(families.start, families.stop, step):
+            weights = self._weights(np.arange(start, min(start + step, families.stop)))
+            total = (weights**2 * scheme.gain).sum(axis=1, keepdims=True)
+            squares = np.repeat(total, scheme.shifts, axis=1)
+            remove = partial(_remove, squares, weights, scheme.bucket, *scratch)
+            remove(covariates, np.array([0, layout.n]))
+            if self.method != "permutation":  # which keeps the groups' means at zero
+                remove(scheme.transform(layout.group_sizes[None] ** -0.5), layout.groups)
+            parts.append((_grouped(weights, scheme), _lengths(squares, total)))
+        return Batch(layout, scheme, *map(np.concatenate, zip(*parts, strict=True)))
+
+    def raw(self, replicates: Array) -> Array:
+        """The replicates themselves, one a row, before the covariates are projected out."""
+        if self.method == "shift":
+            return self.response[np.arange(self.layout.n) - replicates[:, None]]
+        families, which = np.unique(replicates // self.shifts, return_inverse=True)
+        members = (replicates % self.shifts).astype(np.uint16)
+        odd = np.bitwise_count(members[:, None] & self.scheme.bucket.astype(np.uint16)) & 1
+        flipped = self._weights(families)[which]
+        flipped *= 1 - 2 * odd.view(np.int8)
+        _transform(flipped, self.scheme.widths)
+        return flipped
+
+    def explicit(self, replicates: Array) -> Array:
+        """The replicates as unit residual vectors."""
+        vectors = self.layout.residuals(self.raw(replicates))
+        vectors /= _lengths(np.einsum("ij,ij->i", vectors, vectors), 1)[:, None]
+        return vectors
+
+    @property
+    def _units(self) -> Array:
+        """What is resampled whole: each position's cluster, or the position itself."""
+        return np.arange(self.layout.n) if self.layout.clusters is None else self.layout.clusters
+
+    @cached_property
+    def _kinds(self) -> Array:
+        """A number for each unit, the same for units that may change places."""
+        sizes = np.diff(self.layout.strata)
+        strata = np.repeat(np.arange(len(sizes)), sizes)
+        if self.layout.clusters is None:
+            return strata
+        units, kinds = self._units, dict[bytes, int]()
+        members = np.split(strata[np.argsort(units, kind="stable")], np.cumsum(np.bincount(units)))
+        return np.array([kinds.setdefault(m.tobytes(), len(kinds)) for m in members[:-1]])
+
+    def _rng(self, *key: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, 1 + METHODS.index(self.method), *key])
+
+    def _weights(self, families: Array) -> Array:
+        groups, which = np.unique(families // GROUP, return_inverse=True)
+        drawn = np.concatenate([self._draw(int(group)) for group in groups])
+        bases = drawn[which * GROUP + families % GROUP]
+        if self.method == "multiplier":
+            return bases / np.sqrt(self.scheme.gain)
+        return self.scheme.transform(bases) / self.scheme.gain
+
+    def _draw(self, group: int) -> Array:
+        """The base vectors of one group of families."""
+        layout, rng, base = self.layout, self._rng(1, group), self.response
+        if self.method == "multiplier":
+            return rng.standard_normal((GROUP, layout.n))
+        uniform = rng.random((GROUP, len(self._kinds)))
+        if self.method == "wild":
+            # A residual is smaller than its error by √(1 − leverage).
+            base = base / np.sqrt(np.maximum(1 - layout.leverage, 1e-8))
+            bases = np.where((uniform < 0.5)[:, self._units], base, -base)
+        elif layout.clusters is None:
+            bases = base[np.argsort(uniform + self._kinds, axis=1)]
+        else:
+            units, bases = self._units, np.empty((GROUP, layout.n))
+            home = np.lexsort((units, self._kinds[units]))
+            bases[:, home] = base[np.argsort((uniform + self._kinds)[:, units], 1, kind="stable")]
+        if group == 0:
+            bases[0] = base
+        return bases
+
+
+Replicates = Given | Resamples
+
+
+def _shifts(layout: Layout, method: str, most: int) -> int:
+    """The largest family that keeps the Monte Carlo error near that of independent replicates."""
+    strata = len(layout.strata) - 1
+    if method == "multiplier":
+        room = layout.n // 16
+    elif layout.clusters is not None:
+        room = (int(layout.clusters.max()) + 1) // 3 if method == "wild" else 1
+    else:
+        room = (layout.n - strata * (method == "permutation")) // 3
+    shifts = min(most, 1 << max(room, 1).bit_length() - 1)
+    # All members of a family of permutations share their block means.
+    while method == "permutation" and shifts > 1:
+        shared = (len(_widths(layout.strata, shifts)) - strata) / (layout.n - strata)
+        if shifts * shared**2 <= 0.3:
+            break
+        shifts //= 2
+    return shifts
+
+
+def _widths(strata: Array, shifts: int) -> Array:
+    """Cut each stratum into power-of-two blocks of at most `shifts`, largest first."""
+    powers = shifts >> np.arange(shifts.bit_length())
+    counts = np.diff(strata)[:, None] // powers
+    counts[:, 1:] &= 1
+    return np.repeat(np.tile(powers, len(counts)), counts.ravel())
+
+
+def _linear_buckets(widths: Array, shifts: int, rng: np.random.Generator) -> Array:
+    """A one-to-one linear map (over bits) from each block's positions to the buckets.
+
+    Narrow blocks get random maps, so that they move independently of each other.
+    """
+    bits, narrow = shifts.bit_length() - 1, widths < shifts
+    within = np.arange(widths.sum()) - np.repeat(np.cumsum(widths) - widths, widths)
+    turn = rng.integers(bits, size=len(widths)) * narrow
+    bucket = np.zeros_like(within)
+    for bit in range(bits):
+        image = ((rng.integers(shifts, size=len(widths)) * narrow) << 1 | 1) << bit & shifts - 1
+        image = (image << turn | image >> bits - turn) & shifts - 1
+        bucket ^= np.repeat(image, widths) * (within >> bit & 1)
+    return bucket
+
+
+@kernel
+def _transform(vectors: Array, widths: Array) -> None:
+    for row in range(len(vectors)):
+        start = 0
+        for width in widths:
+            step = 1
+            while step < width:
+                for low in range(start, start + width, 2 * step):
+                    for i in range(np.uint64(low), np.uint64(low + step)):
+                        j = i + np.uint64(step)
+                        a, b = vectors[row, i], vectors[row, j]
+                        vectors[row, i], vectors[row, j] = a + b, a - b
+                step *= 2
+            start += width
+
+
+@kernel
+def _remove(
+    squares: Array,
+    weights: Array,
+    bucket: Array,
+    sums: Array,
+    whole: Array,
+    probes: Array,
+    bounds: Array,
+) -> None:
+    """Take from `squares` each replicate's squared product with each segment of each probe."""
+    shifts = squares.shape[1]
+    for family in range(len(weights)):
+        for probe in range(len(probes)):
+            for segment in range(len(bounds) - 1):
+                for b in range(shifts):
+                    sums[0, b] = 0
+                for i in range(bounds[segment], bounds[segment + 1]):
+                    sums[0, bucket[i]] += weights[family, i] * probes[probe, i]
+                _transform(sums, whole)
+                for b in range(shifts):
+                    squares[family, b] -= sums[0, b] * sums[0, b]

@@ -1,0 +1,343 @@
+"""Forward selection for many replicates, each over its own pool of columns or over all of them.
+
+Float32 scores only nominate. Every column that could be among the best is rescored in float64,
+and ties within `TIE` go to the lower column, so no summation order can change a path.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from dspur.kernels.blocks import Array
+from dspur.kernels.simd import (
+    LANES,
+    above,
+    aligned,
+    cast,
+    fma,
+    helper,
+    kernel,
+    larger,
+    load,
+    lowest_bit,
+    magnitude,
+    padded,
+    prefetch,
+    products_8x2,
+    splat,
+    store,
+    total,
+)
+
+PICKS = 2  # remembered at each step: the column taken, and a runner-up for the swaps
+TIE = 1e-5  # relative; columns are float32, so equal gains agree to about 1e-7
+SPENT = 1e-7  # a column with less of its length² left lies in the span of the chosen ones
+EXACT = 1e-12  # a residual sum of squares below this is zero
+_NOTHING = 1e-15  # a gain that is not worth a step
+_SLACK = 2e-6  # bounds the float32 error of a score or of a remaining length²
+_GANG = 2 * LANES
+
+
+def forward_all(columns: Array, n: int, responses: Array, picks: Array) -> None:
+    """Fill `picks` (replicates × size × PICKS, −1 when empty) from all the rows of `columns`.
+
+    Here and below `columns` has a unit column of `n` samples in each row, and zeros pad both its
+    axes, and the rows of `responses`, to a multiple of `LANES`.
+    """
+    count, width = columns.shape
+    # Replicates go in gangs that share each pass over the columns; a large design needs more.
+    gangs = min(1 if columns.nbytes < 2**23 else 4, -(-len(picks) // _GANG), 2**19 // count + 1)
+    state = aligned((gangs, count, 2, _GANG))
+    basis = aligned((min(gangs * _GANG, len(picks)), picks.shape[1], width), np.float64)
+    nominees, gains = np.empty((gangs * _GANG, count), np.int32), np.empty(count)
+    for start in range(0, len(picks), gangs * _GANG):
+        mine = slice(start, start + gangs * _GANG)
+        residuals = responses[mine].copy()
+        directions = aligned((gangs, width, _GANG))
+        _search_all(
+            columns,
+            n,
+            residuals,
+            picks[mine],
+            state,
+            basis,
+            directions,
+            aligned((3, gangs * _GANG)),
+            nominees,
+            np.zeros(gangs * _GANG, np.int64),
+            gains,
+            aligned((width + 8 * _GANG,)),
+        )
+
+
+def forward_pools(
+    columns: Array, pools: Array, responses: Array, picks: Array, cuts: Array, drift: float
+) -> Array:
+    """Extend each row of `picks` from its pool (sorted rows of `columns`, −1 when empty).
+
+    A pool holds the columns whose correlation with the
+    residual, after the earlier picks, was above its cut. A replicate stops once its `lead` is gone;
+    returns which ones did.
+    """
+    width, n = padded(pools.shape[1]), columns.shape[1]
+    pools = np.pad(pools, ((0, 0), (width - pools.shape[1], 0)), constant_values=-1)
+    stale = np.zeros(len(pools), bool)
+    _search_pools(
+        columns,
+        pools,
+        responses.copy(),
+        picks,
+        cuts,
+        drift,
+        stale,
+        aligned((3, width)),
+        np.empty(width, np.int32),
+        np.empty(width),
+        aligned((picks.shape[1], n), np.float64),
+        aligned((n,)),
+    )
+    return stale
+
+
+def lead(best: float, cut: float, share: float, drift: float, steps: int) -> float:
+    """Whether a pool can still be trusted to hold the best column: yes, while this is positive.
+
+    The pool was drawn `steps` steps ago, which left `share` of the residual. A column that now
+    correlates `best` then correlated about best·√share, give or take `drift`·√(1 − share). The
+    lead is how far that clears the cut, in those units, less a margin that is widest at first,
+    when a miss costs most.
+    """
+    spread = drift * np.sqrt(max(1 - share, 1e-12))
+    return (best * np.sqrt(share) - cut) / spread - (0.9 + 1.3 / steps)
+
+
+_lead = helper(lead)
+
+
+@helper
+def dot(a: Array, i: int, b: Array, j: int, n: int) -> float:
+    """The float64 product of `n` numbers from offset `i` of `a` and offset `j` of `b`."""
+    sums = splat(0.0)
+    for k in range(0, n, LANES):
+        sums = fma(cast(load(a, i + k), sums), cast(load(b, j + k), sums), sums)
+    return total(sums)
+
+
+@helper
+def _advance(step: int, along: Any, product: Any, state: Array, at: int, apart: int) -> Any:
+    """Update a vector of scores, and of remaining lengths², for the direction just taken.
+
+    Returns the most that each score² can be and the least that each length² can be.
+    """
+    score, left, slack = product, splat(np.float32(1)), splat(np.float32(_SLACK))
+    if step:
+        score = load(state, at) - along * product
+        left = load(state, at + apart) - product * product
+    store(state, at, score)
+    store(state, at + apart, left)
+    score = magnitude(score) + slack
+    return score * score, larger(left - slack, splat(np.float32(SPENT)))
+
+
+@helper
+def _least_gain(score: float, left: float) -> float:
+    """The least that a column's gain can be, less room for ties."""
+    return max(abs(score) - _SLACK, 0.0) ** 2 / (abs(left) + _SLACK) * (1 - 2 * TIE)
+
+
+@helper
+def _may_reach(score: float, left: float, bar: float) -> bool:
+    return (abs(score) + _SLACK) ** 2 > bar * (left - _SLACK)
+
+
+@helper
+def _rescore(
+    columns: Array,
+    nominees: Array,
+    count: int,
+    step: int,
+    basis: Array,
+    residual: Array,
+    gains: Array,
+    picks: Array,
+) -> float:
+    """Write the best of the nominees to `picks`; returns the gain of the first."""
+    n, best = columns.shape[1], 0.0
+    for k in range(count):
+        row = nominees[k] * n
+        length = dot(columns, row, columns, row, n)
+        for earlier in range(step):
+            overlap = dot(columns, row, basis, earlier * n, n)
+            length -= overlap * overlap
+        product = dot(columns, row, residual, 0, n)
+        gains[k] = product * product / length if length > SPENT else 0.0
+    for pick in range(PICKS):
+        top = 0.0
+        for k in range(count):
+            top = max(top, gains[k])
+        best = max(best, top)
+        for k in range(count if top > _NOTHING else 0):
+            if gains[k] >= top * (1 - TIE):
+                picks[step, pick], gains[k] = nominees[k], 0.0
+                break
+    return best
+
+
+@helper
+def _take(
+    columns: Array, column: int, step: int, basis: Array, residual: Array, direction: Array
+) -> float:
+    """Add a column to the basis and take it out of the residual; returns its coefficient."""
+    n = columns.shape[1]
+    for k in range(0, n, LANES):
+        store(basis, step * n + k, cast(load(columns, column * n + k), basis))
+    for earlier in range(step):
+        minus = splat(-dot(basis, step * n, basis, earlier * n, n))
+        for k in range(0, n, LANES):
+            x = fma(minus, load(basis, earlier * n + k), load(basis, step * n + k))
+            store(basis, step * n + k, x)
+    scale = 1 / np.sqrt(dot(basis, step * n, basis, step * n, n))
+    along = dot(basis, step * n, residual, 0, n) * scale
+    for k in range(0, n, LANES):
+        x = load(basis, step * n + k) * splat(scale)
+        store(basis, step * n + k, x)
+        store(direction, k, cast(x, direction))
+        store(residual, k, fma(splat(-along), x, load(residual, k)))
+    return along
+
+
+@kernel
+def _search_all(
+    columns: Array,
+    n: int,
+    residuals: Array,
+    picks: Array,
+    state: Array,
+    basis: Array,
+    directions: Array,
+    lanes: Array,
+    nominees: Array,
+    found: Array,
+    gains: Array,
+    scratch: Array,
+) -> None:
+    """Each vector lane is a replicate here, and its bar rises as better columns go by."""
+    count, width = columns.shape
+    along, first, bar = lanes[0], lanes[1], lanes[2]
+    for r in range(len(picks)):
+        for i in range(n):
+            directions[r // _GANG, i, r % _GANG] = residuals[r, i]
+    for step in range(picks.shape[1]):
+        for r in range(len(bar)):
+            found[r], first[r], bar[r] = 0, _NOTHING, np.inf
+            alive = r < len(picks) and (step == 0 or picks[r, step - 1, 0] >= 0)
+            if alive and dot(residuals, r * width, residuals, r * width, width) > EXACT:
+                bar[r] = _NOTHING
+        for low in range(0, count, 8):
+            for gang in range(len(state)):
+                products_8x2(columns, low, directions[gang], n, scratch)
+                for k in range(16):
+                    j, lane = low + (k >> 1), (k & 1) * LANES
+                    at, lead = (gang * count + j) * 2 * _GANG + lane, gang * _GANG + lane
+                    prefetch(state, at + 16 * _GANG)
+                    prefetch(state, at + 17 * _GANG)
+                    product = load(scratch, k * LANES)
+                    most, left = _advance(step, load(along, lead), product, state, at, _GANG)
+                    hits = above(most, load(bar, lead) * left)
+                    while hits:
+                        hit = lowest_bit(hits)
+                        hits &= hits - 1
+                        r, place = lead + hit, lane + hit
+                        gain = _least_gain(state[gang, j, 0, place], state[gang, j, 1, place])
+                        nominees[r, found[r]] = j
+                        found[r] += 1
+                        bar[r], first[r] = max(bar[r], min(first[r], gain)), max(first[r], gain)
+        for r in range(len(picks)):
+            gang, place, kept = r // _GANG, r % _GANG, 0
+            for k in range(found[r]):
+                j = nominees[r, k]
+                if _may_reach(state[gang, j, 0, place], state[gang, j, 1, place], bar[r]):
+                    nominees[r, kept] = j
+                    kept += 1
+            _rescore(columns, nominees[r], kept, step, basis[r], residuals[r], gains, picks[r])
+            if picks[r, step, 0] >= 0:
+                along[r] = _take(columns, picks[r, step, 0], step, basis[r], residuals[r], scratch)
+                for i in range(n):
+                    directions[gang, i, place] = scratch[i]
+
+
+@kernel
+def _search_pools(
+    columns: Array,
+    pools: Array,
+    residuals: Array,
+    picks: Array,
+    cuts: Array,
+    drift: float,
+    stale: Array,
+    state: Array,
+    nominees: Array,
+    gains: Array,
+    basis: Array,
+    direction: Array,
+) -> None:
+    """Each vector lane is a column here."""
+    n, width, products = columns.shape[1], pools.shape[1], state[2]
+    for r in range(len(pools)):
+        pool, residual, along, drawn, first_step = pools[r], residuals[r], 0.0, 0.0, 0
+        for k in range(0, n, LANES):
+            store(direction, k, cast(load(residual, k), direction))
+        for step in range(picks.shape[1]):
+            squares = dot(residual, 0, residual, 0, n)
+            if squares < EXACT:
+                break
+            _products(columns, pool, direction, products)
+            first = bar = _NOTHING
+            found, taken = 0, splat(np.float32(along))
+            for j in range(0, width, LANES):
+                most, left = _advance(step, taken, load(products, j), state, j, width)
+                hits = above(most, splat(np.float32(bar)) * left)
+                while hits:
+                    at = j + lowest_bit(hits)
+                    hits &= hits - 1
+                    gain = _least_gain(state[0, at], state[1, at])
+                    nominees[found] = at
+                    found += 1
+                    bar, first = max(bar, min(first, gain)), max(first, gain)
+            if picks[r, step, 0] < 0:
+                kept = 0
+                for k in range(found):
+                    at = nominees[k]
+                    if pool[at] >= 0 and _may_reach(state[0, at], state[1, at], bar):
+                        nominees[kept] = pool[at]
+                        kept += 1
+                gain = _rescore(columns, nominees, kept, step, basis, residual, gains, picks[r])
+                if drawn == 0:
+                    drawn, first_step = squares, step
+                elif cuts[r] > 0:
+                    best = np.sqrt(gain / squares)
+                    if _lead(best, cuts[r], squares / drawn, drift, step - first_step) < 0:
+                        stale[r] = True
+                        for pick in range(PICKS):
+                            picks[r, step, pick] = -1
+                if picks[r, step, 0] < 0:
+                    break
+            along = _take(columns, picks[r, step, 0], step, basis, residual, direction)
+
+
+@helper
+def _products(columns: Array, pool: Array, direction: Array, products: Array) -> None:
+    """Each pooled column's product with `direction`, four columns to a sweep."""
+    n, zero = columns.shape[1], splat(np.float32(0))
+    for j in range(0, len(pool), 4):
+        p, q, r, s = pool[j], pool[j + 1], pool[j + 2], pool[j + 3]
+        a = b = c = d = zero
+        if s >= 0:  # empty places come first
+            for k in range(0, n, LANES):
+                x = load(direction, k)
+                a = fma(x, load(columns, max(p, 0) * n + k), a)
+                b = fma(x, load(columns, max(q, 0) * n + k), b)
+                c = fma(x, load(columns, max(r, 0) * n + k), c)
+                d = fma(x, load(columns, s * n + k), d)
+        products[j], products[j + 1] = total(a) * (p >= 0), total(b) * (q >= 0)
+        products[j + 2], products[j + 3] = total(c) * (r >= 0), total(d)

@@ -1,0 +1,118 @@
+"""Which samples and columns a pass uses, in what order, and what it projects out."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from dspur.kernels.blocks import Array
+
+# A column that keeps less than this share of its sum of squares is explained by the others.
+COLLINEAR = 1e-10
+
+
+def digest(*parts: object) -> str:
+    """A hash of arrays and of values with a stable `repr`."""
+    state = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            state.update(np.ascontiguousarray(part).tobytes())
+            part = part.shape
+        state.update(repr(part).encode())
+    return state.hexdigest()[:32]
+
+
+@dataclass(frozen=True, eq=False)
+class Filters:
+    """Columns that a pass leaves out. The allele rules suppose diploid counts."""
+
+    excluded: Array = field(default_factory=lambda: np.empty(0, np.int64))  # sorted positions
+    min_mac: float = 0.0
+    min_maf: float = 0.0
+    max_missing: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The samples of an analysis, in the order that every kernel holds them.
+
+    `rows[i]` is the design row at position i. `groups` and `strata` are boundaries between runs
+    of positions: each group has its own intercept, and permutations stay inside a stratum, which
+    lies inside one group. `basis` spans the other covariates, orthonormal and centred by group.
+    """
+
+    rows: Array
+    groups: Array
+    strata: Array
+    basis: Array
+    filters: Filters = field(default_factory=Filters)
+    clusters: Array | None = None  # a number from 0 for each position; they are resampled whole
+
+    @classmethod
+    def plain(cls, rows: Array) -> "Layout":
+        """One intercept, no covariates."""
+        ends = np.array([0, len(rows)])
+        return cls(rows, ends, ends, np.empty((len(rows), 0)))
+
+    @cached_property
+    def key(self) -> str:
+        """The same for equal layouts, in any process."""
+        parts = self.rows, self.groups, self.strata, self.basis, self.clusters
+        return digest(*parts, *vars(self.filters).values())
+
+    @property
+    def n(self) -> int:
+        return len(self.rows)
+
+    @property
+    def freedom(self) -> int:
+        """The dimensions left after the intercepts and covariates."""
+        return self.n - (len(self.groups) - 1) - self.basis.shape[1]
+
+    @cached_property
+    def group_sizes(self) -> Array:
+        """The size of each position's group."""
+        sizes = np.diff(self.groups)
+        return np.repeat(sizes, sizes)
+
+    @cached_property
+    def leverage(self) -> Array:
+        return 1 / self.group_sizes + np.einsum("ij,ij->i", self.basis, self.basis)
+
+    def residuals(self, vectors: Array) -> Array:
+        """Vectors (along the last axis) less their group means and their fit on the covariates."""
+        sizes = np.diff(self.groups)
+        means = np.add.reduceat(vectors, self.groups[:-1], axis=-1) / sizes
+        centred = vectors - (means if len(sizes) == 1 else np.repeat(means, sizes, axis=-1))
+        if self.basis.size:
+            centred -= (centred @ self.basis) @ self.basis.T
+        return centred
+
+    def standardise(self, values: Array) -> tuple[Array, Array]:
+        """Finite or NaN vectors × n, in float64: unit residuals, and the lengths they had.
+
+        A missing value takes its vector's mean. A vector that the intercepts and covariates
+        explain comes back as zeros, with length 0.
+        """
+        values = np.array(values, np.float64, order="C")
+        missing = np.isnan(values)
+        first = np.take_along_axis(values, missing.argmin(axis=1)[:, None], axis=1)
+        values -= np.nan_to_num(first)
+        values[missing] = 0
+        scale = np.maximum(values.max(axis=1), -values.min(axis=1))
+        values /= np.where(scale > 0, scale, 1)[:, None]
+        values -= (values.sum(axis=1) / np.maximum(self.n - missing.sum(axis=1), 1))[:, None]
+        values[missing] = 0
+        before = np.einsum("ij,ij->i", values, values)
+        values = self.residuals(values)
+        after = np.einsum("ij,ij->i", values, values)
+        lengths = np.sqrt(np.where(after > COLLINEAR * before, after, 0))
+        values /= np.where(lengths > 0, lengths, np.inf)[:, None]
+        return values, lengths * scale
+
+    def given(self, covariates: Array) -> "Layout":
+        """The same samples with more covariates (vectors × n). Redundant ones cost nothing."""
+        unit, _ = self.standardise(covariates)
+        directions, singular, _ = np.linalg.svd(unit.T, full_matrices=False)
+        return replace(self, basis=np.hstack([self.basis, directions[:, singular**2 > COLLINEAR]]))

@@ -1,0 +1,218 @@
+"""Turn a block into cache-sized panels of centred, projected, unit-length columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dspur.errors import InfiniteValueError
+from dspur.kernels.blocks import Array, Block, select, unpack
+from dspur.kernels.layout import Layout
+from dspur.kernels.loading import Loader
+from dspur.kernels.simd import (
+    LANES,
+    aligned,
+    broadcast,
+    cast,
+    fma,
+    if_present,
+    kernel,
+    load,
+    padded,
+    splat,
+    store,
+    transpose,
+)
+
+# What became of a column. All but the first are zero in the tiles.
+FATES = ("used", "constant", "rare", "missing", "excluded")
+USED, CONSTANT, RARE, MISSING, EXCLUDED, _DELICATE = range(6)
+
+_PANEL_BYTES = 2**19
+_RUN = 128  # rows summed in float32 before the sum moves to float64
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What standardising learned about each column of a block."""
+
+    fate: Array
+    mean: Array
+    present: Array
+    length: Array  # of the residual, before scaling
+
+
+class Panels:
+    """Iterates over (first column, column count, tiles). Each panel overwrites the one before.
+
+    `positions` are the block's columns in the whole design. `columns` fills as panels pass.
+    """
+
+    def __init__(self, block: Block, positions: Array, layout: Layout) -> None:
+        self.block, self.positions, self.layout = block, positions, layout
+        self.summary = np.zeros((3, len(positions)))
+        self.columns = Columns(np.zeros(len(positions), np.uint8), *self.summary)
+        if layout.filters.excluded.size:
+            self.columns.fate[np.isin(positions, layout.filters.excluded)] = EXCLUDED
+
+    def __iter__(self) -> Iterator[tuple[int, int, Array]]:
+        layout, filters, total = self.layout, self.layout.filters, len(self.positions)
+        if not total:
+            return
+        height = padded(layout.n) + 1  # the last row takes the samples that are not used
+        loader = Loader(self.block, layout.rows, height - 1)
+        # Row-major blocks are read a few cache lines at a time, however long the columns are.
+        fewest = 4 if loader.steps[1] == 1 else 1
+        count = min(max(_PANEL_BYTES // (height * LANES * 4), fewest), padded(total) // LANES)
+        tiles = aligned((count, height, LANES))
+        basis = np.zeros((padded(layout.basis.shape[1], 4), layout.n), np.float32)
+        basis[: layout.basis.shape[1]] = layout.basis.T
+        limits = np.array([filters.min_mac, filters.min_maf, filters.max_missing], np.float64)
+        fate = self.columns.fate
+        outputs = self.summary, np.empty((4, LANES)), np.empty(LANES, np.float32)
+        for start in range(0, total, count * LANES):
+            width = min(count * LANES, total - start)
+            origin = loader.fill(tiles, start, width).astype(np.float64)
+            if _standardise(
+                tiles, start, width, origin, layout.groups, basis, limits, fate, *outputs
+            ):
+                self._redo(tiles, start, np.flatnonzero(fate[start : start + width] == _DELICATE))
+            yield start, width, tiles
+
+    def _redo(self, tiles: Array, start: int, delicate: Array) -> None:
+        """Standardise in float64 the columns that float32 cannot be trusted with."""
+        which = start + delicate
+        values = finite_columns(select(self.block, which), self.positions[which], self.layout)
+        unit, lengths = self.layout.standardise(values)
+        tiles[delicate // LANES, : self.layout.n, delicate % LANES] = unit
+        self.columns.length[which] = lengths
+        self.columns.fate[which] = np.where(lengths > 0, USED, CONSTANT)
+
+
+def finite_columns(block: Block, positions: Array, layout: Layout) -> Array:
+    """The block's columns as rows of float64 in layout order; an infinity is an error."""
+    values = unpack(block).T[:, layout.rows].astype(np.float64)
+    infinite = np.isinf(values).any(axis=1)
+    if infinite.any():
+        raise InfiniteValueError(int(positions[infinite.argmax()]))
+    return values
+
+
+def unit_columns(block: Block, positions: Array, layout: Layout, out: Array) -> Array:
+    """Write the standardised columns to the rows of `out`; returns their fates."""
+    panels = Panels(block, positions, layout)
+    for start, width, tiles in panels:
+        _untile(tiles, out[start : start + width])
+    return panels.columns.fate
+
+
+@kernel
+def _untile(tiles: Array, out: Array) -> None:
+    height, (count, n) = tiles.shape[1], out.shape
+    for j in range(0, count, LANES):
+        for i in range(0, n, LANES):
+            at = (j // LANES * height + i) * LANES
+            transpose(tiles, at)
+            for lane in range(min(LANES, count - j)):
+                store(out, (j + lane) * n + i, load(tiles, at + lane * LANES))
+        # Transposing moved data into the rows that pad the tile.
+        for i in range(n - LANES, n):
+            store(tiles, (j // LANES * height + i) * LANES, splat(np.float32(0)))
+
+
+@kernel
+def _standardise(
+    tiles: Array,
+    start: int,
+    count: int,
+    origin: Array,
+    groups: Array,
+    basis: Array,
+    limits: Array,
+    fate: Array,
+    summary: Array,
+    sums: Array,
+    scale: Array,
+) -> int:
+    """Impute, centre, project and scale in place; returns how many columns need float64."""
+    n, height, delicate = groups[-1], tiles.shape[1], 0
+    zero, one, wide_zero = splat(np.float32(0)), splat(np.float32(1)), splat(0.0)
+    for t in range((count + LANES - 1) // LANES):
+        top = t * height * LANES
+        # Rows go two at a time, to hide the latency of the sums. An odd n borrows a missing row.
+        even, edge = n + n % 2, load(tiles, top + n * LANES)
+        store(tiles, top + n * LANES, splat(np.float32(np.nan)))
+        total = before = wide_zero
+        present = zero
+        for low in range(0, even, _RUN):
+            a = b = c = d = zero
+            for i in range(low, min(low + _RUN, even), 2):
+                x, y = load(tiles, top + i * LANES), load(tiles, top + (i + 1) * LANES)
+                a, b = a + if_present(x, x), b + if_present(y, y)
+                c, d = c + if_present(x, one), d + if_present(y, one)
+            total, present = total + cast(a + b, total), present + c + d
+        mean = cast(total / cast(present, total), tiles)
+        for low in range(0, even, _RUN):
+            a = b = zero
+            for i in range(low, min(low + _RUN, even), 2):
+                x, y = load(tiles, top + i * LANES), load(tiles, top + (i + 1) * LANES)
+                x, y = if_present(x, x - mean), if_present(y, y - mean)
+                store(tiles, top + i * LANES, x)
+                store(tiles, top + (i + 1) * LANES, y)
+                a, b = fma(x, x, a), fma(y, y, b)
+            before = before + cast(a + b, before)
+        store(tiles, top + n * LANES, edge)
+        after = before
+        if len(groups) > 2 or len(basis):
+            for g in range(len(groups) - 1 if len(groups) > 2 else 0):
+                wide = wide_zero
+                for i in range(groups[g], groups[g + 1]):
+                    wide = wide + cast(load(tiles, top + i * LANES), wide)
+                level = cast(wide * splat(1 / (groups[g + 1] - groups[g])), tiles)
+                for i in range(groups[g], groups[g + 1]):
+                    store(tiles, top + i * LANES, load(tiles, top + i * LANES) - level)
+            for k in range(0, len(basis), 4):
+                a = b = c = d = zero
+                for i in range(n):
+                    x = load(tiles, top + i * LANES)
+                    a = fma(x, broadcast(basis, k * n + i), a)
+                    b = fma(x, broadcast(basis, (k + 1) * n + i), b)
+                    c = fma(x, broadcast(basis, (k + 2) * n + i), c)
+                    d = fma(x, broadcast(basis, (k + 3) * n + i), d)
+                a, b, c, d = zero - a, zero - b, zero - c, zero - d
+                for i in range(n):
+                    x = fma(a, broadcast(basis, k * n + i), load(tiles, top + i * LANES))
+                    x = fma(b, broadcast(basis, (k + 1) * n + i), x)
+                    x = fma(c, broadcast(basis, (k + 2) * n + i), x)
+                    store(tiles, top + i * LANES, fma(d, broadcast(basis, (k + 3) * n + i), x))
+            after = wide_zero
+            for i in range(n):
+                wide = cast(load(tiles, top + i * LANES), after)
+                after = fma(wide, wide, after)
+        store(sums, 0, total)
+        store(sums, LANES, cast(present, total))
+        store(sums, 2 * LANES, before)
+        store(sums, 3 * LANES, after)
+        for lane in range(LANES):
+            scale[lane] = np.nan
+            j = start + t * LANES + lane
+            if j >= start + count or fate[j] != USED:
+                continue
+            called, squares = sums[1, lane], sums[3, lane]
+            alleles = sums[0, lane] + called * origin[j - start]
+            minor = min(alleles, 2 * called - alleles) + 1e-9
+            summary[0, j], summary[1, j], summary[2, j] = alleles / called, called, np.sqrt(squares)
+            if n - called > limits[2] * n + 1e-9:
+                fate[j] = MISSING
+            elif limits[0] + limits[1] > 0 and minor < max(limits[0], 2 * called * limits[1]):
+                fate[j] = RARE
+            elif 1e-24 < squares < 1e30 and squares > 1e-2 * sums[2, lane]:
+                scale[lane] = 1 / summary[2, j]
+            else:
+                fate[j] = _DELICATE
+                delicate += 1
+        factor = load(scale, 0)
+        for i in range(n):
+            x = load(tiles, top + i * LANES) * factor
+            store(tiles, top + i * LANES, if_present(factor, x))
+    return delicate

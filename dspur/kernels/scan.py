@@ -1,0 +1,196 @@
+"""One pass over blocks of columns, for any number of batches of replicates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dspur.kernels.blocks import Array, Block
+from dspur.kernels.families import GROUP, Batch
+from dspur.kernels.layout import Layout
+from dspur.kernels.panels import FATES, Columns, Panels
+from dspur.kernels.scoring import (
+    LAST_COLUMN,
+    keep_best,
+    scan_tiles,
+    tile_products,
+    transform_tiles,
+)
+from dspur.kernels.simd import LANES, aligned, padded
+
+PEAKS = 4096  # stretches of the design whose largest correlation a profile records
+LEVELS = 4096  # bins, even in √|r|, of a profile's histogram
+
+
+@dataclass(frozen=True)
+class Top:
+    """The best candidates of each replicate, in no order."""
+
+    keys: Array
+    lengths: Array  # of the replicates
+    fates: Array  # a count of the columns by fate
+    peaks: Array  # of a profile; otherwise empty, like the next
+    histogram: Array
+
+    @property
+    def columns(self) -> Array:
+        return positions(self.keys)
+
+    @property
+    def correlations(self) -> Array:
+        return np.minimum(scores(self.keys) / self.lengths[:, None], 1)
+
+
+def positions(keys: Array) -> Array:
+    """The column of each candidate, or −1 where there is none."""
+    return np.where(keys > LAST_COLUMN, LAST_COLUMN - (keys & LAST_COLUMN), -1).astype(np.int32)
+
+
+def scores(keys: Array) -> Array:
+    return (keys >> 32).astype(np.int32).view(np.float32).astype(np.float64)
+
+
+def merge(tops: Sequence[Top]) -> Top:
+    """Combine the results of the same replicates on different columns."""
+    return Top(
+        _largest(np.hstack([top.keys for top in tops]), tops[0].keys.shape[1]),
+        tops[0].lengths,
+        np.sum([top.fates for top in tops], axis=0),
+        np.max([top.peaks for top in tops], axis=0),
+        np.sum([top.histogram for top in tops], axis=0),
+    )
+
+
+def stack(tops: Sequence[Top]) -> Top:
+    """Combine the results of different replicates on the same columns."""
+    keys, lengths = (
+        np.concatenate([getattr(t, name) for t in tops]) for name in ("keys", "lengths")
+    )
+    return Top(keys, lengths, tops[0].fates, tops[0].peaks, tops[0].histogram)
+
+
+def _largest(keys: Array, keep: int) -> Array:
+    if keep == 1:
+        return keys.max(axis=1, keepdims=True)
+    return np.ascontiguousarray(np.partition(keys, -keep, axis=1)[:, -keep:])
+
+
+class Scanner:
+    """Keeps the `keep` best columns of each replicate of a batch. Columns must come in order."""
+
+    def __init__(self, batch: Batch, keep: int) -> None:
+        self.batch, self.keep, count = batch, keep, len(batch.lengths)
+        self.keys = np.zeros((count, 1 if keep == 1 else 2 * keep), np.int64)
+        self.filled, self.floor = np.zeros(count, np.int64), np.zeros(count, np.float32)
+        self.fates = np.zeros(len(FATES), np.int64)
+        self.peaks = self.histogram = np.zeros(0, np.int64)
+
+    def add(self, tiles: Array, first: int, width: int, buckets: Array) -> None:
+        scheme, weights = self.batch.scheme, self.batch.weights
+        state = self.keys, self.filled, self.floor
+        used = tiles[: padded(width) // LANES, : self.batch.layout.n]
+        if self.batch.kind == "families":
+            scan_tiles(tiles, first, width, scheme.members, scheme.starts, weights, buckets, *state)
+        elif self.batch.kind == "spectrum":
+            keep_best(_circular(used, weights).ravel(), first, *state)
+        else:
+            for t in range(0, len(used), 16):
+                keep_best(_partial(used[t : t + 16], weights).ravel(), first + t * LANES, *state)
+
+    def end_block(self, first: int, fate: Array) -> None:
+        self.fates += np.bincount(fate, minlength=len(FATES))
+
+    def top(self) -> Top:
+        self.keys[np.arange(self.keys.shape[1]) >= np.maximum(self.filled, 1)[:, None]] = 0
+        keys = _largest(self.keys, self.keep)
+        return Top(keys, self.batch.lengths, self.fates, self.peaks, self.histogram)
+
+
+def _circular(tiles: Array, spectrum: Array) -> Array:
+    """Each column's products with all the circular shifts of a series."""
+    from scipy import fft
+
+    spectra = fft.rfft(tiles, axis=1)
+    spectra *= spectrum[:, None]
+    return fft.irfft(spectra, tiles.shape[1], axis=1, overwrite_x=True)
+
+
+def _partial(tiles: Array, vectors: Array) -> Array:
+    count, depth, n = vectors.shape
+    products = (vectors.reshape(-1, n) @ _side_by_side(tiles)).reshape(count, depth, -1)
+    left = 1 - np.einsum("rkj,rkj->rj", products[:, 1:], products[:, 1:])
+    # Float32 cannot tell what is left of a column below this; the search rescores the rest.
+    partial = products[:, 0] / np.sqrt(np.where(left > 2e-6, left, np.inf))
+    return partial.reshape(count, -1, LANES).transpose(1, 0, 2)
+
+
+def _side_by_side(tiles: Array) -> Array:
+    return tiles.transpose(1, 0, 2).reshape(tiles.shape[1], -1)
+
+
+class Profiler(Scanner):
+    """A scanner of one vector that also records, for plots, the look of all `total` correlations."""
+
+    def __init__(self, batch: Batch, keep: int, total: int) -> None:
+        super().__init__(batch, keep)
+        self.total, self.found = total, list[Array]()
+        self.vector = _vector(batch.weights[0, :, 0])
+        self.peaks, self.histogram = np.zeros(PEAKS, np.int64), np.zeros(LEVELS, np.int64)
+        self.keys, self.filled[:] = np.zeros((1, keep), np.int64), keep
+
+    def add(self, tiles: Array, first: int, width: int, buckets: Array) -> None:
+        self.found.append(np.empty(padded(width), np.float32))
+        tile_products(tiles, width, self.vector, self.found[-1])
+
+    def end_block(self, first: int, fate: Array) -> None:
+        super().end_block(first, fate)
+        used = np.flatnonzero(fate == 0)
+        sizes, self.found = np.abs(np.concatenate(self.found))[used], []
+        # The lowest bit keeps a column whose correlation is exactly zero among the candidates.
+        keys = (sizes.view(np.int32).astype(np.int64) | 1) << 32 | LAST_COLUMN - (first + used)
+        self.keys = _largest(np.hstack([self.keys, keys[None]]), self.keep)
+        np.maximum.at(self.peaks, (first + used) * PEAKS // self.total, keys)
+        levels = np.minimum(np.sqrt(sizes) * LEVELS, LEVELS - 1).astype(np.int64)
+        self.histogram += np.bincount(levels, minlength=LEVELS)
+
+
+def scan(block: Block, first: int, scanners: Sequence[Scanner]) -> None:
+    """Feed a block, whose first column is number `first` of the design, to every scanner."""
+    columns = np.arange(first, first + block.shape[1])
+    buckets = aligned((GROUP * (max(s.batch.scheme.shifts for s in scanners) + 1) * LANES,))
+    for key in dict.fromkeys(scanner.batch.layout.key for scanner in scanners):
+        mine = [scanner for scanner in scanners if scanner.batch.layout.key == key]
+        plain = [scanner for scanner in mine if not scanner.batch.scheme.widths.size]
+        blocked = [scanner for scanner in mine if scanner.batch.scheme.widths.size]
+        panels = Panels(block, columns, mine[0].batch.layout)
+        for start, width, tiles in panels:
+            for scanner in plain:
+                scanner.add(tiles, first + start, width, buckets)
+            if blocked:  # a layout has one such null at a time, so they share their blocks
+                transform_tiles(tiles, width, blocked[0].batch.scheme.widths)
+            for scanner in blocked:
+                scanner.add(tiles, first + start, width, buckets)
+        for scanner in mine:
+            scanner.end_block(first, panels.columns.fate)
+
+
+def correlate(
+    block: Block, columns: Array, layout: Layout, vectors: Array
+) -> tuple[Array, Columns]:
+    """The product of each vector (a row) with each standardised column, in float32."""
+    products = np.empty((len(vectors), padded(len(columns))), np.float32)
+    panels, narrow = Panels(block, columns, layout), _vector(vectors)
+    for start, width, tiles in panels:
+        if len(vectors) > 4:
+            wide = _side_by_side(tiles[: padded(width) // LANES, :-1])
+            products[:, start : start + padded(width)] = narrow @ wide
+            continue
+        for vector, out in zip(narrow, products, strict=True):
+            tile_products(tiles, width, vector, out[start:])
+    return products[:, : len(columns)], panels.columns
+
+
+def _vector(values: Array) -> Array:
+    vector = np.zeros((*values.shape[:-1], padded(values.shape[-1])), np.float32)
+    vector[..., : values.shape[-1]] = values
+    return vector

@@ -1,0 +1,1 @@
+"""From the arguments of a call to checked cases: samples joined, covariates arranged."""

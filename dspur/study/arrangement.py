@@ -1,0 +1,75 @@
+"""From covariates and groups to a layout: what is projected out, and what may be permuted."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from dspur.errors import InputError
+from dspur.kernels.blocks import Array
+from dspur.kernels.layout import Layout
+from dspur.study.variables import Column
+
+_MOST_CELLS = 2**28  # samples × covariates, once categories are dummies
+
+
+def arrange(
+    rows: Array,
+    covariates: dict[str, Column],
+    strata: Array | None,
+    clusters: Array | None,
+    seed: int | None,
+) -> tuple[Layout, list[str]]:
+    """The layout of the design rows `rows`, and notes on it. With no seed they keep their order."""
+    n, notes = len(rows), []
+    factors: dict[str, Array] = {}
+    numeric: list[Array] = []
+    for name, column in covariates.items():
+        values = column.codes[rows] if isinstance(column, pd.Categorical) else column[rows]
+        levels, codes = np.unique(values, return_inverse=True)
+        if isinstance(column, pd.Categorical) and len(levels) == n:
+            raise InputError(
+                f"The covariate {name!r} is text with a different value for every sample, so it "
+                "would explain everything. Is it an ID? Name the covariates with --covariate."
+            )
+        if isinstance(column, pd.Categorical) or len(levels) == 2:
+            factors[name] = codes
+        else:
+            numeric.append(values)
+
+    # The factor with the most levels costs nothing as a set of intercepts; others are dummies.
+    group = np.zeros(n, np.int64) if strata is None else _crossed(strata[rows])
+    if seed is not None and strata is None and factors:
+        group = _crossed(factors.pop(max(factors, key=lambda name: factors[name].max())))
+    stratum = group
+    for name, codes in factors.items():
+        if n * (len(numeric) + codes.max()) > _MOST_CELLS:
+            raise InputError(f"The covariate {name!r} has too many levels. Pass it as the strata.")
+        numeric += [codes == level for level in range(1, codes.max() + 1)]
+        finer = _crossed(stratum, codes)
+        if seed is not None and (finer.max() < n // 2 or finer.max() == stratum.max()):
+            stratum = finer
+        elif seed is not None:
+            notes.append(
+                f"The covariate {name!r} is projected out, but permutations ignore it: as further "
+                "strata it would leave too little to permute."
+            )
+
+    order = np.arange(n) if seed is None else np.random.default_rng([seed, 0]).permutation(n)
+    order = order[np.argsort(stratum[order], kind="stable")]
+    layout = Layout(rows[order], _bounds(group[order]), _bounds(stratum[order]), np.empty((n, 0)))
+    if clusters is not None:
+        layout = replace(layout, clusters=pd.factorize(clusters[rows][order])[0])
+    return (layout.given(np.array(numeric, np.float64)[:, order]) if numeric else layout), notes
+
+
+def _crossed(*factors: Array) -> Array:
+    """Number the combinations from 0, nested in the first factor, whatever the levels are called."""
+    codes = np.zeros(len(factors[0]), np.int64)
+    for factor in factors:
+        codes = np.unique(codes * len(factor) + pd.factorize(factor)[0], return_inverse=True)[1]
+    return codes
+
+
+def _bounds(labels: Array) -> Array:
+    return np.concatenate([[0], np.flatnonzero(np.diff(labels)) + 1, [len(labels)]])

@@ -1,0 +1,40 @@
+import numpy as np
+
+from dspur.study.cases import Study
+from dspur.study.options import Options
+
+
+def replicates(X, y, method, count, **options):
+    """The replicates behind the first `count` samples of a null, with samples in design order."""
+    study = Study(X, y, Options(method=method, **options), needs_response=False)
+    (case,) = study.cases
+    return study.nulls(case)[0].raw(1 + np.arange(count))[:, np.argsort(case.layout.rows)]
+
+
+def genotypes(rng, n, p, stay=0.0, frequency=0.3):
+    """Allele counts; a haplotype keeps its allele from one variant to the next with odds `stay`."""
+    draws = rng.random((p, 2, n))
+    for j in range(1, p if stay else 0):
+        draws[j] = np.where(rng.random((2, n)) < stay, draws[j - 1], draws[j])
+    return (draws < frequency).sum(axis=1).T.astype(np.int8)
+
+
+def autoregressive(rng, n, p, rho):
+    values = rng.standard_normal((n + 50, p))
+    for t in range(1, len(values)):
+        values[t] += rho * values[t - 1]
+    return values[50:]
+
+
+def write_bed(path, counts, **properties):
+    from bed_reader import to_bed
+
+    to_bed(path, counts.astype(np.float32), properties=properties)
+    return path
+
+
+def at_most(runs, level=0.05):
+    """The rejections that a test which holds its level exceeds once in 500 times."""
+    from scipy.stats import binom
+
+    return binom.ppf(0.998, runs, level)

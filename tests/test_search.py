@@ -1,0 +1,91 @@
+"""The subset search: never below forward selection, never above the best subset."""
+
+import numpy as np
+import pytest
+from helpers import genotypes, replicates
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dspur
+from dspur import reference
+from dspur.engine import plan
+from dspur.inference.models import forward_order
+
+
+@given(n=st.integers(10, 60), p=st.integers(3, 10), seed=st.integers(0, 1000))
+def test_search_lies_between_forward_selection_and_the_best_subset(n, p, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p)) + 2 * rng.standard_normal((n, 1))
+    y, z = rng.standard_normal(n), rng.standard_normal((n, 1))
+    best = dspur.max_correlation(X, y, size=3, covariates=z)
+    assert np.all(best.path >= reference.forward_selection(X, y, 3, z)[0] - 1e-9)
+    assert best.correlation <= reference.best_subset(X, y, 3, z)[0] + 1e-9
+    assert best.correlation == pytest.approx(
+        reference.multiple_correlation(X[:, best.support], y, z)
+    )
+    slopes = np.linalg.lstsq(np.column_stack([X[:, best.support], z, np.ones(n)]), y)[0]
+    np.testing.assert_allclose(best.coef, slopes[:3], rtol=1e-7)
+
+
+@given(seed=st.integers(0, 1000))
+def test_ties_go_to_the_lower_column(seed):
+    rng = np.random.default_rng(seed)
+    X, y = genotypes(rng, 40, 300, frequency=0.05), np.arange(40) % 3 == 0
+    order = forward_order(reference.standardise(X).T, reference.standardise(y[:, None])[:, 0], 6)
+    assert list(order) == reference.forward_selection(X, y, 6)[1]
+
+
+def test_swaps_mend_a_greedy_mistake(rng):
+    X = rng.standard_normal((200, 12))
+    y = X[:, 0] + X[:, 1] + 0.05 * rng.standard_normal(200)
+    X[:, 5] = X[:, 0] + X[:, 1] + 0.5 * rng.standard_normal(200)
+    assert 5 in reference.forward_selection(X, y, 2)[1]
+    assert sorted(dspur.max_correlation(X, y, size=2).support) == [0, 1]
+
+
+def test_duplicates_never_enter_together(rng):
+    X = rng.standard_normal((30, 3))
+    best = dspur.max_correlation(np.hstack([X, -2 * X + 1, X]), rng.standard_normal(30), size=5)
+    assert sorted(best.support) == [0, 1, 2]
+    assert best.path[2] == pytest.approx(best.path[4])
+
+
+def smooth(rng, n, p):
+    return np.cumsum(rng.standard_normal((n, p)), axis=1) + 0.1 * rng.standard_normal((n, p))
+
+
+DESIGNS = {
+    "independent": lambda rng: rng.standard_normal((300, 3000)),
+    "linked": lambda rng: genotypes(rng, 300, 3000, stay=0.97),
+    "repeated": lambda rng: np.tile(rng.standard_normal((300, 150)), 20),
+    "factor": lambda rng: rng.standard_normal((200, 3000)) + rng.standard_normal((200, 1)),
+    "unequal factors": lambda rng: (
+        rng.standard_normal((200, 3000))
+        + rng.standard_normal((200, 3)) @ rng.standard_normal((3, 3000)) ** 3
+    ),
+    "few samples": lambda rng: rng.standard_normal((40, 3000)),
+    "smooth": lambda rng: smooth(rng, 100, 2000),
+}
+
+
+@pytest.mark.parametrize("resident", [True, False])
+@pytest.mark.parametrize("kind", DESIGNS)
+def test_null_is_as_high_as_forward_selections(rng, monkeypatch, kind, resident):
+    X = DESIGNS[kind](rng)
+    y = rng.standard_normal(len(X))
+    if not resident:  # as for a design far larger than memory, which must use pools
+        monkeypatch.setattr(plan, "fits_in_memory", lambda *_: False)
+    null = dspur.null_distribution(X, y, max_size=8, method="permutation", n_resamples=60, rng=1)
+    found = null.samples["permutation"][:60]
+    forward = reference.null_samples(X, replicates(X, y, "permutation", 60, rng=1), 8)
+    np.testing.assert_allclose(found[:, 0], forward[:, 0], atol=1e-6)
+    assert np.all((found - forward).mean(axis=0) > -0.1 * forward.std(axis=0))
+    assert np.all(np.diff(found, axis=1) >= 0)
+
+
+def test_pools_see_past_one_strong_locus(rng, monkeypatch):
+    monkeypatch.setattr(plan, "fits_in_memory", lambda *_: False)
+    X = rng.standard_normal((400, 4000))
+    X[:, :1500] = X[:, :1] + 0.3 * X[:, :1500]
+    y = 3 * X[:, 0] + 0.5 * X[:, 2000] + 0.5 * X[:, 3000] + rng.standard_normal(400)
+    assert set(dspur.max_correlation(X, y, size=3).support) == {0, 2000, 3000}

@@ -1,0 +1,228 @@
+"""Responses, covariates and designs as people save them, and the join on sample IDs."""
+
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import genotypes, write_bed
+
+import dspur
+from dspur import InputError
+
+
+def best(X, y, **options):
+    result = dspur.max_correlation(X, y, **options)
+    return (
+        result.features,
+        result.n_samples,
+        pytest.approx(result.correlation),
+        pytest.approx(result.coef[0]),
+    )
+
+
+def text(table, **options):
+    return table.to_csv(lineterminator="\n", **options)
+
+
+SAVED = {
+    "semicolons and decimal commas": lambda t: text(t, sep=";", decimal=","),
+    "quoted decimal commas": lambda t: text(t, decimal=","),
+    "tabs": lambda t: text(t, sep="\t"),
+    "pipes": lambda t: text(t, sep="|"),
+    "aligned with spaces": lambda t: t.reset_index().to_string(index=False),
+    "all quoted": lambda t: text(t, quoting=csv.QUOTE_ALL),
+    "spaces after commas": lambda t: text(t).replace(",", ", "),
+    "Windows": lambda t: "\ufeff" + text(t).replace("\n", "\r\n"),
+    "empty rows": lambda t: "\n" + text(t).replace("\ns5,", "\n\n,\ns5,") + "\n,,\n",
+    "a title": lambda t: "Cohort 2, as measured\n\n" + text(t),
+    "a padded title": lambda t: "Cohort" + "," * t.shape[1] + "\n" + text(t),
+    "a comment": lambda t: "# from the lab\n" + text(t),
+    "a separator line": lambda t: "sep=;\n" + text(t, sep=";"),
+    "trailing separators": lambda t: text(t).replace("\n", ",\n"),
+    "an empty first column": lambda t: "," + text(t).replace("\n", "\n,"),
+    "a note below": lambda t: text(t) + "\nSource: our lab\n",
+    "R's write.table": lambda t: text(t, sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC),
+    "R's write.csv": lambda t: text(t.reset_index().rename(lambda i: i + 1)),
+    "capitals": lambda t: text(t.rename(str.upper)),
+    "another order": lambda t: text(t.sample(frac=1, random_state=0)),
+    "samples in columns": lambda t: text(t.T),
+    "minus signs": lambda t: text(t).replace(",-", ",−"),
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("which", ["design", "response"])
+def test_files_as_people_save_them(study, tmp_path, saved, which):
+    X, y = study
+    path = tmp_path / "table.csv"
+    path.write_bytes(SAVED[saved](X if which == "design" else y.to_frame()).encode())
+    assert best(*((path, y) if which == "design" else (X, path))) == best(X, y)
+
+
+@pytest.mark.parametrize("token", ["", "NA", "n/a", "NaN", "#N/A", ".", "NULL", "-", "?"])
+def test_spellings_of_missing(study, tmp_path, token):
+    X, y = study
+    X, y = X.mask(X > 2), y.mask(y > 3)
+    X.to_csv(tmp_path / "X.csv", na_rep=token)
+    y.to_csv(tmp_path / "y.csv", na_rep=token)
+    assert best(tmp_path / "X.csv", tmp_path / "y.csv") == best(X, y)
+
+
+def test_other_homes_of_a_response(study, tmp_path):
+    X, y = study
+    y[::-1].to_excel(tmp_path / "y.xlsx")
+    y[::-1].to_frame().to_parquet(tmp_path / "y.parquet")
+    y[::-1].to_csv(tmp_path / "headless.csv", header=False)
+    y.to_csv(tmp_path / "bare.txt", header=False, index=False)
+    np.save(tmp_path / "y.npy", y)
+    (tmp_path / "y.cls").write_text("#numeric\n#y\n" + " ".join(map(str, y)))
+    bed = pd.DataFrame({"#chr": [1], "start": [5], "end": [6], "gene_id": ["y"], **y[::-1]})
+    bed.to_csv(tmp_path / "y.bed.gz", sep="\t", index=False)
+    for path in tmp_path.iterdir():
+        assert best(X, path) == best(X, y), path
+    assert "row order" in dspur.max_correlation(X, tmp_path / "bare.txt").notes[0]
+
+
+def test_two_levels_of_text(study, tmp_path):
+    X, y = study
+    labels = pd.Series(np.where(y > 0, "Case", "control"), y.index).mask(y > 3, "CASE ")
+    labels.rename("status").to_csv(tmp_path / "y.csv")
+    (tmp_path / "y.cls").write_text(
+        "60 2 1\n# tumour normal\n" + " ".join(np.where(y > 0, "tumour", "normal"))
+    )
+    for response in (labels, tmp_path / "y.csv", tmp_path / "y.cls"):
+        assert best(X, response) == best(X, y > 0)
+    with pytest.raises(InputError, match=r"has 3: .*'unsure'"):
+        best(X, labels.mask(y < -3, "unsure"))
+
+
+def test_ids_are_text(study, tmp_path):
+    X, y = study
+    ids = pd.Index([str(700 + i // 2).zfill(5 * (i % 2)) for i in range(60)], name="id")
+    X.set_axis(ids).to_csv(tmp_path / "X.csv")
+    y.set_axis(ids)[::-1].to_csv(tmp_path / "y.csv")
+    assert best(tmp_path / "X.csv", tmp_path / "y.csv") == best(X, y)
+
+
+def test_dates_join_whatever_their_spelling(study, tmp_path):
+    X, y = study
+    days = pd.date_range("2020-01-01", periods=60)
+    for spelling in ("%d.%m.%Y", "%m/%d/%Y", "%d %b %Y"):
+        y.set_axis(days.strftime(spelling).rename("date"))[::-1].to_csv(tmp_path / "y.csv")
+        assert best(X.set_axis(days), tmp_path / "y.csv") == best(X, y)
+
+
+def test_pandas_labels(study):
+    X, y = study
+    plain, counted = X.reset_index(drop=True), y.reset_index(drop=True)
+    assert best(plain, counted.sort_values()) == best(X, counted) == best(plain, y) == best(X, y)
+    assert best(plain, counted[counted > -1]) == best(X, y.where(y > -1))
+    result = dspur.max_correlation(X[5:], y[:50][::-1])
+    assert "45 samples matched, 10 in the design and 5 in the table" in result.notes[0]
+    with pytest.raises(InputError, match="lengths differ"):
+        best(plain, counted[:50])
+
+
+ONE, EACH = ["1"] * 60, [f"p{i}" for i in range(60)]
+FAMILY, MEMBER = [f"f{i // 3}" for i in range(60)], [str(i % 3) for i in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("fam", "sheet", "key"),
+    [
+        ((ONE, EACH), {"FID": EACH, "IID": EACH}, "IID"),
+        ((EACH, EACH), {"FID": ONE, "IID": EACH}, "IID"),
+        ((EACH, ONE), {"FID": EACH, "IID": ONE}, "FID"),
+        ((EACH, ONE), {"sample": EACH}, "sample"),
+        ((FAMILY, EACH), {"#IID": EACH}, "#IID"),
+        ((FAMILY, MEMBER), {"FID": FAMILY, "IID": MEMBER}, "FID and IID"),
+    ],
+)
+def test_the_unique_key_is_used(rng, tmp_path, fam, sheet, key):
+    X, y = genotypes(rng, 60, 30), rng.standard_normal(60)
+    bed = write_bed(tmp_path / "x.bed", X, fid=fam[0], iid=fam[1])
+    pd.DataFrame(sheet | {"y": y})[::-1].to_csv(tmp_path / "y.txt", sep=" ", index=False)
+    assert best(bed, tmp_path / "y.txt")[1:] == best(X, y)[1:]
+    assert (
+        f"on {key}: 60 samples matched" in dspur.max_correlation(bed, tmp_path / "y.txt").notes[0]
+    )
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_plink_missing_codes(rng, tmp_path, header):
+    X, status = genotypes(rng, 60, 30), rng.choice([1, 2, 1, 2, 0, -9], 60)
+    bed = write_bed(tmp_path / "x.bed", X, fid=EACH, iid=EACH, pheno=status)
+    table = pd.DataFrame({"FID": EACH, "IID": EACH, "y": status})[::-1]
+    table.to_csv(tmp_path / "y.txt", sep="\t", index=False, header=header)
+    truth = best(X, np.where(status > 0, status, np.nan))[1:]
+    for response in (tmp_path / "y.txt", tmp_path / "x.fam", None):
+        assert best(bed, response)[1:] == truth
+
+
+def test_covariates_of_every_kind(study, rng, tmp_path):
+    X, y = study
+    site, age = rng.choice(["north", "South", "east"], 60), rng.integers(20, 70, 60)
+    dummies = pd.get_dummies(site).assign(age=age, one=1).set_axis(X.index)
+    table = pd.DataFrame({"y": y, "site": np.where(y > 1, np.char.upper(site), site), "age": age})
+    table[::-1].to_csv(tmp_path / "all.csv")
+    table[["site", "age"]].to_csv(tmp_path / "covariates.csv")
+    truth = dspur.reference.correlations(X.values, y.values, dummies.to_numpy(float))[3]
+    assert best(X, y, covariates=dummies)[2] == truth
+    assert best(X, y, covariates=tmp_path / "covariates.csv")[2] == truth
+    assert best(X, tmp_path / "all.csv", covariates=["Site", "age"])[2] == truth
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda t: t.replace("\ns", "\nx"), r"No sample IDs match.*'s0'.*y\.csv.*'x0'"),
+        (lambda t: t + "s4,1.5\n", r"duplicate sample IDs in .*y\.csv: 's4'"),
+        (lambda t: t.replace("\ns9,", "\ns9,<"), r"column 'y' of .*y\.csv, '<.*not a number"),
+        (lambda t: t.replace("\ns9,", "\ns9,1,"), r"y\.csv, line"),
+        (lambda t: "", "empty"),
+        (lambda t: "sample,y\n", "no rows"),
+        (
+            lambda t: "sample;y\n" + "".join(f"s{i};1,{100 + i}\n" for i in range(60)),
+            "decimals or thousands",
+        ),
+        (
+            lambda t: "sample,y\n" + "".join(f"s{i},{(1, 2, 1, -9)[i % 4]}\n" for i in range(60)),
+            "code for missing",
+        ),
+    ],
+)
+def test_a_bad_table_names_the_cause(study, tmp_path, edit, message):
+    X, y = study
+    (tmp_path / "y.csv").write_text(edit(text(y)))
+    with pytest.raises(InputError, match=message):
+        best(X, tmp_path / "y.csv")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "g3\ng7", "g3, g7\n", "g3 g7", "Selected genes\n\nG3\r\ng7\r\n", '"","x"\n"1","g3"\n"2","g7"\n',
+        "feature;coef\n(Intercept);2\ng3;0,5\ng4;0\ng7;-1,25\n", "gene weight\ng3 1\ng7 2\n",
+    ],
+)  # fmt: skip
+def test_files_of_selected_features(study, tmp_path, content):
+    (tmp_path / "genes.txt").write_text(content)
+    assert dspur.discovery_test(*study, tmp_path / "genes.txt", n_resamples=20).selected == [
+        "g3",
+        "g7",
+    ]
+
+
+def test_a_mistyped_first_name_is_not_taken_for_a_header(study, tmp_path):
+    (tmp_path / "genes.txt").write_text("g3x\ng7\n")
+    with pytest.raises(InputError, match="'g3x'"):
+        dspur.discovery_test(*study, tmp_path / "genes.txt")
+
+
+def test_numeric_feature_names_in_a_file_are_names(study, tmp_path):
+    X, y = study
+    X.set_axis(range(1, 41), axis=1).to_csv(tmp_path / "X.csv")
+    (tmp_path / "genes.txt").write_text("4\n8\n")
+    result = dspur.discovery_test(tmp_path / "X.csv", y, tmp_path / "genes.txt", n_resamples=20)
+    assert result.selected == ["4", "8"] and list(result.steps["column"]) == [3, 7]
