@@ -28,5 +28,6 @@ def run(seed: int, say: Callable[[str], None]) -> Results:
         say(f"\n== The outcome is {truth} ==")
         say(f"The best 10 genes explain {best.correlation**2:.0%} of its variance. A discovery?\n")
         results[name] = dspur.discovery_test(genes, outcome, best.features, rng=seed)
+        results[name].response = name
         say(str(results[name]))
     return results

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -22,6 +23,19 @@ def group(*decorators: Decorator) -> Decorator:
     return apply
 
 
+def ending(*suffixes: str) -> Callable[[Any, Any, str | None], str | None]:
+    """Refuses a file to write before the work starts, which also keeps it from being an input."""
+
+    def check(_context: Any, _parameter: Any, name: str | None) -> str | None:
+        if name and not (name.lower().endswith(suffixes) and Path(name).parent.is_dir()):
+            raise click.BadParameter(
+                f"name a {' or '.join(suffixes)} file in a folder that exists."
+            )
+        return name
+
+    return check
+
+
 reading = group(
     option("--id-column", metavar="NAME", help="The column of sample IDs."),
     option(
@@ -29,7 +43,12 @@ reading = group(
     ),
     option("--layer", metavar="NAME", help="The layer of an .h5ad to read, or 'raw'."),
 )
-as_json = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+output = group(
+    option(
+        "--plot", metavar="FILE", callback=ending(".png", ".pdf", ".svg"), help="Draw the result."
+    ),
+    option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+)
 cluster = group(
     option(
         "--workers", type=click.IntRange(1), metavar="N", help="Start N local worker processes."
@@ -115,7 +134,7 @@ running = group(
     option("--out", "store", metavar="STORE", help="A Zarr store for checkpoints and the result."),
     option("--device", metavar="NAME", help="Where the scan runs [default: cpu]."),
     cluster,
-    as_json,
+    output,
 )
 design = click.argument("design", nargs=-1, required=True)
 testing = group(response, samples, resampling, reading, running)

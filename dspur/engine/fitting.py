@@ -38,6 +38,8 @@ class Fits:
     picks: Array  # of `Given` vectors only
     fates: Array
     top: Top | None = None
+    certified: bool = False  # by an exact search, for every replicate
+    supports: Array | None = None  # that it found for `Given` vectors
 
 
 class _Job:

@@ -47,7 +47,7 @@ def _dependence(shards: Shards, layout: Layout) -> tuple[float, float]:
     positions = shards.sample(max(2, min(16, 2**20 // layout.n)) * _RUN, _RUN)
     (block,) = shards.runner.compute([shards.take(positions)])
     columns = aligned((len(positions), padded(layout.n)))
-    used = np.flatnonzero(unit_columns(block, positions, layout, columns) == USED)
+    used = np.flatnonzero(unit_columns(block, positions, layout, columns).fate == USED)
     squares = np.square(columns[used] @ columns[used].T)
     near = (used // _RUN)[:, None] == used // _RUN
     if near.all():

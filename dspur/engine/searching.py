@@ -23,6 +23,7 @@ class Resident:
 
     columns: Array
     fates: Array
+    lengths: Array  # what the columns' lengths were; zero for those that are left out
 
     def __sizeof__(self) -> int:
         return self.columns.nbytes
@@ -56,13 +57,15 @@ class Work:
 def resident(layout: Layout, sources: list[Source]) -> Resident:
     p, origin = sum(source.shape[1] for source in sources), 0
     columns, fates = aligned((padded(p), padded(layout.n))), np.zeros(len(FATES), np.int64)
+    lengths = np.zeros(p)
     for source in sources:
         for low, block in source.blocks(0, source.shape[1]):
             start, stop = origin + low, origin + low + block.shape[1]
-            fate = unit_columns(block, np.arange(start, stop), layout, columns[start:stop])
-            fates += np.bincount(fate, minlength=len(FATES))
+            found = unit_columns(block, np.arange(start, stop), layout, columns[start:stop])
+            fates += np.bincount(found.fate, minlength=len(FATES))
+            lengths[start:stop] = np.where(found.fate, 0, found.length)
         origin += source.shape[1]
-    return Resident(columns, fates)
+    return Resident(columns, fates, lengths)
 
 
 def search(held: Resident | Gathered, replicates: Replicates, work: Work) -> tuple[Array, ...]:

@@ -130,8 +130,7 @@ def _scan(run: Run, top: int) -> list[AssociationScan]:
             ]
         )
         if len(found) == 1:  # the first chromosome stands for all in the checks
-            first, checker = part, Checker(part)
-            checker.measure(part.cases)
+            first, checker = part, Checker(part, part.cases)
     results = []
     for number, case in enumerate(first.cases):
         profile = merge([_profile(fits[number][0]) for fits in found])
@@ -168,10 +167,7 @@ def _hits(
 ) -> pd.DataFrame:
     alpha, design = run.study.options.alpha, run.study.design
 
-    def ranked(table: pd.DataFrame) -> pd.DataFrame:
-        return table.iloc[np.lexsort((table.index, -table["correlation"].abs().round(11)))]
-
-    measured = ranked(measured)
+    measured = marginals.ranked(measured)
     tested = null.n_features - sum(null.skipped.values())
     if len(measured) < tested and null.pvalue(measured["correlation"].iloc[top - 1]) <= alpha:
         # More features may be significant than the scan kept, so a second pass finds them all.
@@ -180,7 +176,7 @@ def _hits(
             pieces = marginals.everything(part.shards, part.cases[0], "Collecting hits")
             places = np.concatenate([t.index[t["correlation"].abs() > bar] for t in pieces])
             more.append(marginals.exact(part.shards, part.cases[0], places))
-        measured = ranked(pd.concat(more))
+        measured = marginals.ranked(pd.concat(more))
     labels = design.labels.take(measured.index.to_numpy())
     table = marginals.annotated(measured, labels, null, design.genotypes).reset_index(drop=True)
     return table[: max(top, int(table["significant"].sum()))]

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from dspur.engine.fitting import Fitter, Request
+from dspur.engine.fitting import Request
 from dspur.inference.models import Model
 from dspur.inference.null import correlations
 from dspur.inference.results import Result
 from dspur.inference.runs import Run, carry_out
+from dspur.inference.searches import TIME_LIMIT, Searcher
 from dspur.kernels.blocks import Array
 from dspur.study.cases import Case, Study
 from dspur.study.options import Options, with_options
@@ -40,7 +41,15 @@ class MaxCorrelation(Result, kind="max_correlation"):
 
 
 @with_options
-def max_correlation(X: Any, y: Any, *, size: int = 1, **options: Any) -> Any:
+def max_correlation(
+    X: Any,
+    y: Any,
+    *,
+    size: int = 1,
+    search: str = "auto",
+    time_limit: float | None = TIME_LIMIT,
+    **options: Any,
+) -> Any:
     """The largest multiple correlation of `y` with any `size` columns of `X`.
 
     Parameters
@@ -51,22 +60,28 @@ def max_correlation(X: Any, y: Any, *, size: int = 1, **options: Any) -> Any:
         The response, a table of several, a file, or the name of a column of the design.
     size
         How many columns.
+    search, time_limit
+        "auto" is forward selection, then swaps. "exact" is branch and bound, which gives the
+        best found if its `time_limit` in seconds (None for no limit) runs out.
     """
     study = Study(X, y, Options(**{**options, "rng": 0}))  # nothing is random but the row order
     size = study.size("size", size)
+    searcher = Searcher.of(study, size, search, time_limit)
 
     def compute(run: Run) -> list[MaxCorrelation]:
-        fitter = Fitter(run.shards, size, "Searching", thorough=True)
+        fitter = searcher.fitter(run.shards, "Searching", thorough=True)
         results = []
         for case, (fits,) in zip(
             run.cases, run.fit(fitter, [[Request(c.observed)] for c in run.cases]), strict=True
         ):
             record = run.record(case, fits.fates) | {"seed": None}
             supports = fitter.subsets(case.observed, fits)[0]
-            results.append(_refit(run, case, supports, size in (1, fits.fates[0]), record))
+            results.append(
+                _refit(run, case, supports, fits.certified or size in (1, fits.fates[0]), record)
+            )
         return results
 
-    return carry_out(study, "max_correlation", {"size": size}, compute)
+    return carry_out(study, "max_correlation", searcher.settings, compute)
 
 
 def _refit(run: Run, case: Case, supports: Array, certified: bool, record: Any) -> MaxCorrelation:

@@ -28,37 +28,51 @@ _ORDERS = np.linspace(0, 1, 41)[1:-1] ** 0.25
 class Checker:
     """Checks each case of a run against one sample of the design's columns."""
 
-    def __init__(self, run: Run) -> None:
-        self.run, shards = run, run.shards
-        self.positions = shards.sample(min(8192, max(256, 2**23 // shards.n)), 8)
-        self.block = shards.take(self.positions)
-        self.found: dict[int, dict[str, Any]] = {}
-
-    def measure(self, cases: list[Case]) -> None:
-        """Measure the sample for all of `cases` in one graph."""
-        time = np.argsort(self.run.study.order)
-        shared = self.block, share(self.positions), share(time), self.run.study.seed
+    def __init__(self, run: Run, cases: list[Case]) -> None:
+        self.run, shards, study = run, run.shards, run.study
+        positions = shards.sample(min(8192, max(256, 2**23 // shards.n)), 8)
         # The wild null if there is one: it alone allows for noise of unequal size.
-        method = self.run.study.methods[-1]
-        tasks = [
-            dask.delayed(_measure)(*shared, method, share(c.layout), share(c.response))
-            for c in cases
-        ]
-        self.found.update(zip(map(id, cases), self.run.shards.runner.compute(tasks), strict=True))
+        shared = (
+            shards.take(positions),
+            share(positions),
+            share(np.argsort(study.order)),
+            study.seed,
+            study.methods[-1],
+        )
+        tasks = [dask.delayed(_measure)(*shared, share(c.layout), share(c.response)) for c in cases]
+        self.found = dict(zip(map(id, cases), shards.runner.compute(tasks), strict=True))
 
     def envelope(self, case: Case) -> Array:
         """Rows of: a quantile of |r| over the columns, and its 2.5% and 97.5% points under the null."""
         return self.found[id(case)]["envelope"]
 
-    def check(self, case: Case, leader: Array, searched: bool = True) -> list[Check]:
-        """`leader` holds the values of the column that fits best, if there is one."""
+    def check(
+        self,
+        case: Case,
+        leader: Array,
+        searched: bool = True,
+        screening: "Case | bool | None" = True,
+    ) -> list[Check]:
+        """`leader` holds the values of the column that fits best, if there is one.
+
+        `screening` is the case whose response the columns might have been screened on.
+        """
         study, found = self.run.study, self.found[id(case)]
         options, checks = study.options, []
         time = np.argsort(study.order)[case.layout.rows]
         own = _autocorrelations(case.layout.standardise(leader)[0], case.response, time)
         checks.append(_serial(case, found, own, options))
-        if searched and options.screened is not False and found["columns"] >= _FEWEST_COLUMNS:
-            checks.append(_screening(found, options.screened))
+        if (
+            searched
+            and screening
+            and options.screened is not False
+            and found["columns"] >= _FEWEST_COLUMNS
+        ):
+            checks.append(
+                _screening(
+                    found if screening is True else self.found[id(screening)], options.screened
+                )
+            )
         if found["columns"] >= _FEWEST_COLUMNS:
             genotypes = study.design.genotypes or found["genotypes"]
             checks.append(_inflation(found, genotypes and searched and options.kinship is None))
@@ -88,7 +102,7 @@ def _measure(
     response: Array,
 ) -> dict[str, Any]:
     columns = aligned((len(positions), padded(layout.n)))
-    used = unit_columns(block, positions, layout, columns) == USED
+    used = unit_columns(block, positions, layout, columns).fate == USED
     columns, time = (columns if used.all() else columns[used])[:, : layout.n], time[layout.rows]
     found: dict[str, Any] = {"columns": len(columns), "envelope": np.empty((0, 3)), "serial": 0.0}
     ordered = response[np.argsort(time)]

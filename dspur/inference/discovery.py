@@ -1,6 +1,6 @@
 """The main test: does a selection of features fit better than a search through noise would?"""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,57 +8,37 @@ import pandas as pd
 
 from dspur.data import selections
 from dspur.engine.fitting import Fits, Fitter, Request
-from dspur.errors import InputError, listed
-from dspur.inference import verdicts
-from dspur.inference.checks import Check, Checker, refuse_copy
-from dspur.inference.models import Model
+from dspur.errors import InputError
+from dspur.inference.checks import Checker, refuse_copy
+from dspur.inference.judging import Discovery, best_size, judge
+from dspur.inference.models import Model, selected_model
 from dspur.inference.null import NullDistribution, collect, correlations
+from dspur.inference.prespecified import judge_fixed
+from dspur.inference.refitting import SELECTOR_RESAMPLES, Refitter
 from dspur.inference.runs import Run, carry_out
+from dspur.inference.searches import TIME_LIMIT, Searcher
 from dspur.inference.sizes import SizeTest
 from dspur.inference.steps import step_through
-from dspur.inference.verdicts import BEATS, CHANCE, INCONCLUSIVE, Test
 from dspur.kernels.blocks import Array
-from dspur.kernels.panels import CONSTANT, Panels
-from dspur.study.cases import Case, Study
-from dspur.study.options import MOST_SIZE, Options, with_options
+from dspur.study.cases import RESAMPLES, Case, Study
+from dspur.study.options import MOST_SIZE, Options, one_of, with_options
 
 _WHOLE_RESAMPLES = 99
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class Discovery(Test, kind="discovery"):
-    """Whether a selection beats chance: "beats chance", "chance" or "inconclusive".
-
-    Attributes
-    ----------
-    selected, correlation
-        The selection in forward order, and its multiple correlation when refitted whole.
-    path, thresholds
-        The correlation of each prefix, and the one to beat at each size.
-    size, threshold, threshold_interval
-        The prefix that stands out most, its threshold, and that one's 95% Monte Carlo interval.
-    steps, supported
-        Each feature's p-value given those before it, up to the first failure, and those that pass.
-    whole_pvalue, whole_threshold
-        The whole selection against chance at its own size; None if that is too large to search.
-    """
-
-    selected: list[Any]
-    correlation: float
-    path: Array
-    thresholds: Array
-    size: int
-    threshold: float
-    threshold_interval: list[float]
-    steps: pd.DataFrame
-    supported: list[Any]
-    whole_pvalue: float | None = None
-    whole_threshold: float | None = None
-
-
 @with_options
 def discovery_test(
-    X: Any, y: Any, selected: Any = None, *, max_size: int | None = None, **options: Any
+    X: Any,
+    y: Any,
+    selected: Any = None,
+    *,
+    max_size: int | None = None,
+    select: str | None = None,
+    selector: Any = None,
+    prespecified: bool = False,
+    search: str = "auto",
+    time_limit: float | None = TIME_LIMIT,
+    **options: Any,
 ) -> Any:
     """Test whether some features, found by searching `X`, fit `y` better than chance.
 
@@ -73,67 +53,94 @@ def discovery_test(
         or search. None takes dspur's own search.
     max_size
         The largest prefix of the selection to test: 10, or less if there are few samples.
+    select
+        "lasso" or "scad": make the selection with that penalty, at the noise level.
+    selector
+        A scikit-learn estimator or pipeline, to be fitted to the response and refitted to every
+        replicate, so that the null is that very procedure's.
+    prespecified
+        The selection was fixed before these data were seen: give the test of that one model.
+    search, time_limit
+        As for `max_correlation`; the response and the replicates share the time.
     """
-    study = Study(X, y, Options(**options))
-    size = study.size("max_size", max_size, usual=10)
+    if sum(way is not None for way in (selected, select, selector)) > 1:
+        raise InputError("Give only one of selected, select and selector.")
+    if prespecified and selected is None:
+        raise InputError("prespecified needs the features that were fixed in advance: selected.")
+    if select is not None:
+        one_of("select", select, ("lasso", "scad"))
+    study = Study(X, y, Options(**options), RESAMPLES if selector is None else SELECTOR_RESAMPLES)
+    searcher = Searcher.of(study, study.size("max_size", max_size, usual=10), search, time_limit)
+    refitter = None if selector is None else Refitter(study, selector, searcher.size)
     chosen = None if selected is None else np.sort(selections.positions(selected, study.design))
 
     def compute(run: Run) -> list[Discovery]:
+        picks = [_penalised(run, case, select) if select else chosen for case in run.cases]
         models = [
-            None if chosen is None else selected_model(run, case, chosen) for case in run.cases
+            None if at is None else selected_model(run, case, at)
+            for case, at in zip(run.cases, picks, strict=True)
         ]
-        fitter, checker = Fitter(run.shards, size, "Searching noise"), Checker(run)
-        checker.measure(run.cases)
+        checker = Checker(run, run.cases)
+        if refitter:
+            return [_refitted(run, case, refitter, checker) for case in run.cases]
+        if prespecified:
+            return [
+                judge_fixed(run, case, model, checker)
+                for case, model in zip(run.cases, models, strict=True)
+                if model
+            ]
+        fitter = searcher.fitter(run.shards, "Searching noise")
         requests = [
             [Request(case.observed), *run.requests(study.nulls(case))] for case in run.cases
         ]
         return [
-            _test(run, case, model, fitter, fits, checker)
+            _searched(run, case, model, fitter, fits, checker)
             for case, model, fits in zip(run.cases, models, run.fit(fitter, requests), strict=True)
         ]
 
-    return carry_out(study, "discovery", {"max_size": size}, compute, [chosen])
+    ways = {
+        "select": select,
+        "selector": refitter and refitter.description,
+        "prespecified": prespecified or None,
+    }
+    return carry_out(study, "discovery", searcher.settings | ways, compute, [chosen])
 
 
-def selected_model(run: Run, case: Case, positions: Array) -> Model:
-    """The caller's selection, which must lie among the columns that the null covers."""
+def _penalised(run: Run, case: Case, select: str) -> Array:
+    from dspur.selection.estimators import PENALTIES
+    from dspur.selection.problem import Problem
+
+    problem = Problem(run.shards, case)
+    return problem.support(PENALTIES[select]().solve(problem, [problem.noise_alpha()])[0])
+
+
+def _leader(run: Run, case: Case, positions: Array) -> Array:
+    """The values of the column that fits best by itself, if there is one."""
     values = run.columns(case, positions)
-    panels = Panels(values.T, positions, replace(case.layout, rows=np.arange(case.layout.n)))
-    for _ in panels:
-        pass
-    outside = positions[panels.columns.fate > CONSTANT]
-    if len(outside):
-        raise InputError(
-            f"The selected features {listed(run.study.design.labels.names(outside))} are left out "
-            "of the design, by a filter or as the response. The null must cover all that was searched."
-        )
-    return Model.of(case, positions, values)
+    if len(values):
+        refuse_copy(run, case, positions[0], values[0])
+    return values
 
 
-def _test(
+def _refitted(run: Run, case: Case, refitter: Refitter, checker: Checker) -> Discovery:
+    positions, null, own = refitter.fit(run, case)
+    model = selected_model(run, case, positions)
+    checks = checker.check(case, _leader(run, case, model.positions[: min(model.rank, 1)]))
+    return judge(run, case, model, null, own, checks, step_through(run, case, model, None))
+
+
+def _searched(
     run: Run, case: Case, model: Model | None, fitter: Fitter, fits: list[Fits], checker: Checker
 ) -> Discovery:
-    null, searched = collect(run, case, fits[1:]), correlations(fits[0].squares[0])
-    leader = fits[0].picks[0, :1, 0]
-    values = run.columns(case, leader[leader >= 0])
-    if len(values):
-        refuse_copy(run, case, leader[0], values[0])
+    null, searched, first = (
+        collect(run, case, fits[1:]),
+        correlations(fits[0].squares[0]),
+        fits[0].picks[0, :1, 0],
+    )
+    checks = checker.check(case, _leader(run, case, first[first >= 0]))
     if model is None:
-        supports = fitter.subsets(case.observed, fits[0])[0]
-        tests = {method: SizeTest.of(samples, searched) for method, samples in null.samples.items()}
-        best = supports[_best_size(tests, searched) - 1]
-        positions = pd.unique(np.append(best, supports[-1]))
-        positions = positions[positions >= 0]
-        model = Model.of(case, positions, run.columns(case, positions), int((best >= 0).sum()))
-        kept = model.positions[: fitter.size]
-        model = replace(
-            model,
-            positions=kept,
-            columns=model.columns[: len(kept)],
-            squares=model.squares[: len(kept)],
-        )
-    steps = step_through(run, case, model, null)
-    result = judge(run, case, model, null, searched, checker.check(case, values), steps)
+        model = _own_selection(run, case, fitter.subsets(case.observed, fits[0])[0], null, searched)
+    result = judge(run, case, model, null, searched, checks, step_through(run, case, model, null))
     if not 0 < model.rank <= MOST_SIZE or len(model.positions) >= case.layout.freedom:
         return result
     if model.rank > null.max_size:
@@ -145,76 +152,18 @@ def _test(
     return result
 
 
-def _best_size(tests: dict[str, SizeTest], path: Array) -> int:
-    """The prefix that does best against the null it does worst against."""
-    worst = np.max([test.pvalues(path) for test in tests.values()], axis=0)
-    lead = np.min([test.standardised(path) for test in tests.values()], axis=0)
-    return int(np.lexsort((-lead.round(4), worst))[0]) + 1
-
-
-def judge(
-    run: Run,
-    case: Case,
-    model: Model,
-    null: NullDistribution,
-    searched: Array,
-    checks: list[Check],
-    steps: pd.DataFrame,
-) -> Discovery:
-    """Hold the model's prefixes against the null. `searched` is what the null's search gets on y."""
-    alpha = run.study.options.alpha
-    path = correlations(model.squares[: null.max_size])
-    tested = path if model.rank else np.zeros(1)
-    capped = np.minimum(tested, searched[: len(tested)] * (1 + 1e-6))
+def _own_selection(
+    run: Run, case: Case, supports: Array, null: NullDistribution, searched: Array
+) -> Model:
+    """The subset of the size that stands out most, filled up from the largest subset."""
     tests = {method: SizeTest.of(samples, searched) for method, samples in null.samples.items()}
-    size = _best_size(tests, capped)
-    pvalues = {method: float(test.pvalues(capped).min()) for method, test in tests.items()}
-    pvalue = max(pvalues.values())
-    at_top = [method for method, test in tests.items() if model.rank and test.at_top(capped)]
-    reasons = verdicts.doubts(run.study, case, null, pvalues, at_top, checks)
-    uncapped = max(test.pvalues(tested).min() for test in tests.values())
-    if not reasons and uncapped <= alpha < pvalue:
-        reasons = [
-            "Your selection clears the threshold only where it fits better than dspur's search "
-            "does on the same response, and the null is built on that search. To hold it against "
-            "an equal, pass your own procedure as selector=, or use search='exact'."
-        ]
-    verdict = INCONCLUSIVE if reasons else BEATS if pvalue <= alpha else CHANCE
-    if not reasons:
-        reasons = [_reason(verdict, size, model.rank)]
-    thresholds = np.max([test.thresholds(alpha) for test in tests.values()], axis=0)
-    estimate = None
-    if verdicts.out_of_reach(null, pvalues):
-        estimate = min(null.max_size * null.tail_pvalue(capped[size - 1], size), pvalue)
-    return Discovery(
-        verdict=verdict,
-        reasons=reasons,
-        **verdicts.evidence(null, pvalues),
-        pvalue_estimate=estimate,
-        checks=checks,
-        selected=run.study.design.labels.names(model.positions),
-        correlation=model.correlation,
-        path=path,
-        thresholds=thresholds[0],
-        size=min(size, model.rank),
-        threshold=float(thresholds[0, size - 1]),
-        threshold_interval=thresholds[1:, size - 1].tolist(),
-        steps=steps,
-        supported=steps["feature"][steps["passes"]].tolist(),
-        **null.record(),
-    )
-
-
-def _reason(verdict: str, size: int, rank: int) -> str:
-    if not rank:
-        return "Nothing was selected that varies, so there is no discovery to test."
-    if verdict == CHANCE:
-        return (
-            "A search of this design finds as good a fit in noise. Do not report these features "
-            "as a finding: it takes more samples, or fewer candidates chosen beforehand."
-        )
-    lead = "first feature fits" if size == 1 else f"first {size} features fit"
-    return (
-        f"The {lead} better than a search of this design does on noise. That does not make every "
-        "feature real: follow up the supported ones first."
+    best, size = supports[best_size(tests, searched) - 1], len(supports)
+    positions = pd.unique(np.append(best, supports[-1]))
+    positions = positions[positions >= 0]
+    model = Model.of(case, positions, run.columns(case, positions), int((best >= 0).sum()))
+    return replace(
+        model,
+        positions=model.positions[:size],
+        columns=model.columns[:size],
+        squares=model.squares[:size],
     )

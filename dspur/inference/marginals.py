@@ -32,6 +32,11 @@ def exact(shards: Shards, case: Case, positions: Array) -> pd.DataFrame:
     return pd.concat(parts)
 
 
+def ranked(measured: pd.DataFrame) -> pd.DataFrame:
+    """Strongest first; ties within rounding go to the lower column."""
+    return measured.iloc[np.lexsort((measured.index, -measured["correlation"].abs().round(11)))]
+
+
 def everything(shards: Shards, case: Case, label: str) -> Iterator[pd.DataFrame]:
     """The measurements of every column, in pieces, with correlations to about 1e-7."""
     pieces = each_span(shards, label, _measure, case.layout, case.response)
@@ -65,7 +70,7 @@ def _measured(
     scale = case.length / np.where(lengths > 0, lengths, np.nan)
     error = scale * np.sqrt((1 - r * r) / (case.layout.freedom - 1))
     columns = {"correlation": r, "beta": r * scale, "se": error, "n": present.astype(np.int64)}
-    return pd.DataFrame(columns | {"mean": means, "fate": fate}, index=positions)
+    return pd.DataFrame(columns | {"mean": means, "length": lengths, "fate": fate}, index=positions)
 
 
 def annotated(

@@ -1,11 +1,14 @@
 """Least squares on a few columns, in float64."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dspur.errors import InputError, listed
+from dspur.inference.runs import Run
 from dspur.kernels.blocks import Array
 from dspur.kernels.forward import PICKS, forward_all
+from dspur.kernels.panels import CONSTANT, fates_of
 from dspur.kernels.simd import aligned, padded
 from dspur.study.cases import Case
 
@@ -51,6 +54,19 @@ class Model:
         """In the units of the data; zero for a column that adds nothing."""
         slopes = np.linalg.solve(self.basis.T @ self.columns.T, self.basis.T @ case.response)
         return np.pad(slopes * case.length / self.lengths, (0, len(self.positions) - self.rank))
+
+
+def selected_model(run: Run, case: Case, positions: Array) -> Model:
+    """The caller's selection, which must lie among the columns that the null covers."""
+    values = run.columns(case, positions)
+    fate = fates_of(values.T, positions, replace(case.layout, rows=np.arange(case.layout.n)))
+    if len(outside := positions[fate > CONSTANT]):
+        raise InputError(
+            f"The selected features {listed(run.study.design.labels.names(outside))} are left out "
+            "of the design, by a filter or as the response. The null must cover all that was "
+            "searched."
+        )
+    return Model.of(case, positions, values)
 
 
 def forward_order(columns: Array, response: Array, most: int) -> Array:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dspur.engine.fitting import Fits, Fitter
+from dspur.engine.fitting import Fits
 from dspur.errors import InputError
 from dspur.inference import montecarlo
 from dspur.inference.results import Result
 from dspur.inference.runs import Run, carry_out
+from dspur.inference.searches import TIME_LIMIT, UNPROVEN, Searcher
 from dspur.kernels.blocks import Array
 from dspur.study.cases import Case, Study
 from dspur.study.options import Options, one_of, with_options
@@ -28,9 +29,12 @@ class NullDistribution(Result, kind="null"):
     samples
         For each null, an array of replicates × sizes, as correlations. The observed response is
         not among them, but every p-value counts it.
+    certified
+        Whether every replicate's fit is proven to be its best.
     """
 
     samples: dict[str, Array]
+    certified: bool = False
 
     @property
     def max_size(self) -> int:
@@ -129,7 +133,10 @@ def correlations(squares: Array) -> Array:
 def collect(run: Run, case: Case, fits: Sequence[Fits]) -> NullDistribution:
     """The null from the fits of `Study.nulls`, whose first replicates stand for the observed."""
     samples = {m: correlations(f.squares[1:]) for m, f in zip(run.study.methods, fits, strict=True)}
-    return NullDistribution(samples=samples, **run.record(case, fits[0].fates))
+    null = NullDistribution(samples=samples, **run.record(case, fits[0].fates))
+    null.certified = null.max_size == 1 or all(each.certified for each in fits)
+    null.notes += [UNPROVEN] * (null.options.get("search") == "exact" and not null.certified)
+    return null
 
 
 @with_options
@@ -139,6 +146,8 @@ def null_distribution(
     *,
     max_size: int = 1,
     studentised: bool = True,
+    search: str = "auto",
+    time_limit: float | None = TIME_LIMIT,
     **options: Any,
 ) -> Any:
     """The distribution of the best correlation with noise, for subsets of 1 to `max_size` columns.
@@ -153,14 +162,17 @@ def null_distribution(
         The largest subset.
     studentised
         False gives the raw multiplier bootstrap of Fan, Shao and Zhou (2018), which is wider.
+    search, time_limit
+        "auto" is forward selection, then swaps. "exact" is branch and bound, which gives the
+        best found if its `time_limit` in seconds (None for no limit) runs out.
     """
     study = Study(X, y, Options(**options), needs_response=False)
-    size = study.size("max_size", max_size)
+    searcher = Searcher.of(study, study.size("max_size", max_size), search, time_limit)
     if not studentised:
         one_of("With studentised=False, method", study.methods[0], ("multiplier",))
 
     def compute(run: Run) -> list[NullDistribution]:
-        fitter = Fitter(run.shards, size, "Searching noise")
+        fitter = searcher.fitter(run.shards, "Searching noise")
         fits = run.fit(fitter, [run.requests(study.nulls(case)) for case in run.cases])
         nulls = [collect(run, case, mine) for case, mine in zip(run.cases, fits, strict=True)]
         for case, null in zip(run.cases, nulls if not studentised else (), strict=False):
@@ -171,4 +183,4 @@ def null_distribution(
             )
         return nulls
 
-    return carry_out(study, "null", {"max_size": size, "studentised": studentised}, compute)
+    return carry_out(study, "null", searcher.settings | {"studentised": studentised}, compute)

@@ -8,6 +8,18 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+import dspur
+
+_MAKERS = {
+    "null": "null_distribution",
+    "max_correlation": "max_correlation",
+    "discovery": "discovery_test",
+    "scan": "association_scan",
+    "exogeneity": "exogeneity_test",
+    "path": "chance_path",
+    "diagnosis": "diagnose",
+}
+
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Result:
@@ -65,6 +77,12 @@ class Result:
         }
         return {key: nested.get(key) or plain(value) for key, value in self.tree().items()}
 
+    def to_html(self) -> str:
+        """A self-contained page with the answer, plots, tables, checks and a methods paragraph."""
+        from dspur.report.page import page
+
+        return page([self])
+
     def record(self) -> dict[str, Any]:
         """The fields that every result has, for another result of the same run."""
         return {item.name: copy.copy(getattr(self, item.name)) for item in fields(Result)}
@@ -83,7 +101,9 @@ class Result:
             key: Result.from_tree(value) if isinstance(value, dict) and "kind" in value else value
             for key, value in tree.items()
         }
-        return Result.kinds[values.pop("kind")](**values)
+        kind = values.pop("kind")
+        getattr(dspur, _MAKERS[kind])  # its module defines the class
+        return Result.kinds[kind](**values)
 
 
 class Results(dict[Any, Any]):
@@ -94,6 +114,11 @@ class Results(dict[Any, Any]):
 
     def _repr_html_(self) -> str:
         return "".join(result._repr_html_() for result in self.values())
+
+    def to_html(self) -> str:
+        from dspur.report.page import page
+
+        return page(list(self.values()))
 
     def to_dict(self) -> dict[str, Any]:
         return {str(name): result.to_dict() for name, result in self.items()}

@@ -8,15 +8,13 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
-
 import dspur
 from dspur.data.files import PathLike
 from dspur.engine.fitting import Fits, Fitter, Request
 from dspur.engine.passes import count_fates, gather
 from dspur.engine.runner import running
 from dspur.engine.shards import Shards
-from dspur.errors import InfiniteValueError, InputError
+from dspur.errors import InputError
 from dspur.inference import structure
 from dspur.inference.results import Result, Results, plain
 from dspur.kernels.blocks import Array
@@ -116,7 +114,7 @@ def carry_out(
             runner.journal = stack.enter_context(store.open(job, study.resamples, versions()))
         if study.difference:
             shards = shards.mapped(study.difference, shards.n, "difference")
-        try:
+        with study.naming_features():
             cases = structure.with_components(shards, study) if options.pcs else study.cases
             run = Run(study, shards, cases, settings | {"n_resamples": study.resamples}, kinship)
             if not results:
@@ -132,9 +130,6 @@ def carry_out(
                     runner.journal.drop("wave-")
             if then:
                 then(run, results)
-        except InfiniteValueError as error:
-            (name,) = study.design.labels.names(np.array([error.column]))
-            raise InputError(f"The feature {name!r} of the design has an infinite value.") from None
     return _packaged(results, study.several)
 
 
@@ -146,8 +141,6 @@ def load(store: PathLike) -> Any:
     """Read the result, or the mapping of results by response, that a run left in `store`."""
     from dspur.engine.store import Store
 
-    for name in ("max_correlation", "discovery_test", "association_scan"):
-        getattr(dspur, name)  # defines its type of result
     trees, several = Store(store).results()
     return _packaged([Result.from_tree(tree) for tree in trees], several)
 

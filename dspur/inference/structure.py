@@ -33,7 +33,8 @@ def _unit_blocks(blocks: Blocks, layout: Layout) -> Iterator[Array]:
             part = select(block, slice(start, start + step))
             columns = aligned((part.shape[1], padded(layout.n)))
             used = (
-                unit_columns(part, first + start + np.arange(len(columns)), layout, columns) == USED
+                unit_columns(part, first + start + np.arange(len(columns)), layout, columns).fate
+                == USED
             )
             yield columns[used, : layout.n].astype(np.float64)
 
@@ -197,10 +198,7 @@ def _factor(relatedness: Array, heritability: float) -> Array:
 
 def _fixed_effects(case: Case) -> Array:
     """The intercepts, the covariates and last the response, as columns in the design's order."""
-    layout = case.layout
-    group = np.repeat(np.arange(len(layout.groups) - 1), np.diff(layout.groups))
-    intercepts = group[:, None] == np.arange(group[-1] + 1)
-    return np.column_stack([intercepts, layout.basis, case.response])[np.argsort(layout.rows)]
+    return np.column_stack([case.layout.effects(), case.response])[np.argsort(case.layout.rows)]
 
 
 def _heritability(case: Case, relatedness: Array) -> float:

@@ -109,6 +109,8 @@ def out_of_reach(null: NullDistribution, pvalues: dict[str, Any]) -> bool:
     return all(count >= 200 and pvalues[m] * (count + 1) < 10.5 for m, count in counts.items())
 
 
-def tied_at_top(null: NullDistribution, r: float) -> list[str]:
-    """The nulls in which no replicate beats `r` at size 1."""
-    return [m for m, samples in null.samples.items() if samples[:, 0].max() <= r * (1 + 1e-5)]
+def tied_at_top(null: NullDistribution, r: float, size: int = 1) -> list[str]:
+    """The nulls in which no replicate beats `r`."""
+    return [
+        m for m, samples in null.samples.items() if samples[:, size - 1].max() <= r * (1 + 1e-5)
+    ]

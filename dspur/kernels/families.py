@@ -259,7 +259,26 @@ class Resamples:
         return bases
 
 
-Replicates = Given | Resamples
+@dataclass(frozen=True, eq=False)
+class Projected:
+    """The residuals of some resamples, scanned against columns that `layout` adjusts for less."""
+
+    resamples: Resamples
+    layout: Layout
+    shifts = 1
+
+    @property
+    def key(self) -> str:
+        return digest(self.resamples.key, self.layout.key)
+
+    def batch(self, families: range) -> Batch:
+        return Given(self.layout, self.explicit(np.array(families))).batch(range(len(families)))
+
+    def explicit(self, replicates: Array) -> Array:
+        return self.resamples.explicit(replicates)
+
+
+Replicates = Given | Resamples | Projected
 
 
 def _shifts(layout: Layout, method: str, most: int) -> int:

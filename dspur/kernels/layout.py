@@ -80,6 +80,11 @@ class Layout:
     def leverage(self) -> Array:
         return 1 / self.group_sizes + np.einsum("ij,ij->i", self.basis, self.basis)
 
+    def effects(self) -> Array:
+        """The intercepts and the covariates, as the columns of one matrix."""
+        group = np.repeat(np.arange(len(self.groups) - 1), np.diff(self.groups))
+        return np.column_stack([group[:, None] == np.arange(group[-1] + 1), self.basis])
+
     def residuals(self, vectors: Array) -> Array:
         """Vectors (along the last axis) less their group means and their fit on the covariates."""
         sizes = np.diff(self.groups)

@@ -98,12 +98,19 @@ def finite_columns(block: Block, positions: Array, layout: Layout) -> Array:
     return values
 
 
-def unit_columns(block: Block, positions: Array, layout: Layout, out: Array) -> Array:
-    """Write the standardised columns to the rows of `out`; returns their fates."""
+def fates_of(block: Block, positions: Array, layout: Layout) -> Array:
+    panels = Panels(block, positions, layout)
+    for _ in panels:
+        pass
+    return panels.columns.fate
+
+
+def unit_columns(block: Block, positions: Array, layout: Layout, out: Array) -> Columns:
+    """Write the standardised columns to the rows of `out`."""
     panels = Panels(block, positions, layout)
     for start, width, tiles in panels:
         _untile(tiles, out[start : start + width])
-    return panels.columns.fate
+    return panels.columns
 
 
 @kernel

@@ -24,14 +24,28 @@ def summary(result: Any) -> str:
 
 def findings(result: Any) -> Iterator[Line]:
     """The answer, starting with one headline."""
-    yield from globals()[f"_{result.kind}"](result)
+    writers = {
+        "discovery": _discovery,
+        "scan": _scan,
+        "exogeneity": _exogeneity,
+        "null": _null,
+        "max_correlation": _max_correlation,
+        "path": _path,
+        "diagnosis": _diagnosis,
+    }
+    yield from writers[result.kind](result)
 
 
 def details(result: Any) -> Iterator[str]:
-    """What was analysed, and how."""
+    """Failed checks that the verdict has not already given, then `provenance`."""
     for check in getattr(result, "checks", ()):
-        if not check["passed"] and check["finding"] not in result.reasons:
+        if not check["passed"] and check["finding"] not in getattr(result, "reasons", ()):
             yield f"Note: {check['finding']}"
+    yield from provenance(result)
+
+
+def provenance(result: Any) -> Iterator[str]:
+    """What was analysed, and how."""
     yield from result.notes
     skipped = ", ".join(f"{count:,} {_SKIPPED[why]}" for why, count in result.skipped.items())
     line = f"Data: {result.n_samples:,} samples × {result.n_features:,} features"
@@ -61,7 +75,7 @@ def _wrap(line: str) -> str:
 
 
 def _table(table: pd.DataFrame) -> str:
-    text = table.to_string(index=False, float_format="{:.3g}".format)
+    text = table.to_string(index=False, na_rep="", float_format="{:.3g}".format)
     return "\n".join(
         "  " + "".join(c if c.isprintable() else " " for c in line) for line in text.split("\n")
     )
@@ -146,7 +160,7 @@ def _null(result: Any) -> Iterator[Line]:
             ],
         }
     )
-    if result.options.get("studentised", True) and result.quantile(1 - alpha) < 1:
+    if result.options.get("studentised") and result.quantile(1 - alpha) < 1:
         yield f"At size 1 the design acts like {result.effective_features(alpha):,.0f} independent features."
 
 
@@ -154,3 +168,35 @@ def _max_correlation(result: Any) -> Iterator[Line]:
     proof = "proven best" if result.certified else "the best found"
     yield f"R = {result.correlation:.4f} with {_count(len(result.features))}, {proof}."
     yield pd.DataFrame({"feature": result.features, "coef": result.coef})
+
+
+def _exogeneity(result: Any) -> Iterator[Line]:
+    yield f"Verdict on exogeneity: {result.verdict} (p = {result.pvalue:.2g})"
+    yield from result.reasons
+    yield f"Fitted features: {names(result.selected) or 'none'}."
+    yield f"Statistic: T = {result.statistic:.3f}. To reject takes {_to_beat(result)}."
+    if result.culprits:
+        yield f"Columns responsible: {names(result.culprits)}."
+    yield f"{_pvalues(result)} The Gumbel limit gives {result.gumbel_pvalue:.2g}."
+
+
+def _path(result: Any) -> Iterator[Line]:
+    penalty = result.options["penalty"].upper()
+    if result.stop is None:
+        yield f"No model on the {penalty} path fits better than chance at its size."
+    else:
+        end = result.stop == result.path["alpha"].iloc[-1]
+        where = (
+            "the path ends, still above chance"
+            if end
+            else "smaller penalties fit no better than chance"
+        )
+        yield f"Stop the {penalty} at alpha = {result.stop:.3g}, with {_count(len(result.selected))}: {where}."
+        yield f"Supported one at a time: {names(result.supported) or 'none'}."
+    yield result.path.drop_duplicates("size", keep="last")
+
+
+def _diagnosis(result: Any) -> Iterator[Line]:
+    yield f"The theory's conditions, for models of {_count(result.options['size'])}"
+    yield result.quantities
+    yield from result.advice

@@ -1,6 +1,8 @@
 """A study: the design, and a case for each response, checked and ready before any long work."""
 
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +15,7 @@ from dspur.data.opening import as_design
 from dspur.data.tables import Sheet
 from dspur.data.wide import Hints
 from dspur.engine.shards import Shards
-from dspur.errors import InputError
+from dspur.errors import InfiniteValueError, InputError
 from dspur.kernels.blocks import Array
 from dspur.kernels.families import Given, Resamples
 from dspur.kernels.layout import Filters, Layout
@@ -21,6 +23,8 @@ from dspur.study import series
 from dspur.study.arrangement import arrange
 from dspur.study.options import MOST_SIZE, Options, whole
 from dspur.study.variables import Variables, as_sheet
+
+RESAMPLES = 999
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +61,11 @@ class Study:
         X: Any,
         y: Any,
         options: Options,
-        resamples: int = 999,
+        resamples: int = RESAMPLES,
         needs_response: bool = True,
         min_mac: float = 0,
     ) -> None:
-        self.options, self.seed = options, _seed(options)
+        self.options, self.seed = options, seed_of(options)
         self.resamples = options.n_resamples or resamples
         y = as_sheet(y)
         hints = Hints(options.features_in, options.id_column, _labels(y))
@@ -160,6 +164,15 @@ class Study:
             self.require_freedom(cases[-1])
         return cases
 
+    @contextmanager
+    def naming_features(self) -> Iterator[None]:
+        """Workers know a bad column by its position; give it its name."""
+        try:
+            yield
+        except InfiniteValueError as error:
+            (name,) = self.design.labels.names(np.array([error.column]))
+            raise InputError(f"The feature {name!r} of the design has an infinite value.") from None
+
     def require_freedom(self, case: Case, spent: int = 0) -> None:
         layout = case.layout
         if layout.freedom - spent < 2:
@@ -171,7 +184,7 @@ class Study:
             raise InputError(f"The covariates or strata explain {_called(case.name)} completely.")
 
 
-def _seed(options: Options) -> int:
+def seed_of(options: Options) -> int:
     rng = options.rng
     if rng is None and options.store is not None:
         from dspur.engine.store import Store
