@@ -89,10 +89,23 @@ def permutations(
 
 
 def sign_flips(y: Array, count: int, rng: Any, covariates: Array | None = None) -> Array:
-    """Wild replicates, one a row: y's residuals over √(1 − leverage), with random signs."""
-    leverage = 1 - np.diag(residuals(np.eye(len(y)), covariates))
-    scaled = residuals(y, covariates) / np.sqrt(np.maximum(1 - leverage, 1e-8))
-    return scaled * rng.choice([-1.0, 1.0], (count, len(y)))
+    """Wild replicates, one a row: y's residuals over √(1 − leverage), with random signs.
+
+    Outliers beyond 3.5 standard deviations of the rest, found in up to three rounds, are left out
+    of the fit and keep their whole prediction error.
+    """
+    n = len(y)
+    fixed = np.column_stack([np.ones(n), *([] if covariates is None else [covariates])])
+    shrinkage = np.sqrt(np.maximum(np.diag(residuals(np.eye(n), covariates)), 1e-8))
+    errors, kept = residuals(y, covariates) / shrinkage, np.ones(n, bool)
+    for _ in range(3):
+        outliers = np.sum(np.abs(errors) > 3.5 * np.sqrt(np.mean(errors[kept] ** 2)))
+        outliers = min(outliers, (n - np.linalg.matrix_rank(fixed)) // 10, 256)
+        if outliers > np.sum(~kept):
+            kept = ~np.isin(np.arange(n), np.argsort(-np.abs(errors))[:outliers])
+            left = y - fixed @ np.linalg.lstsq(fixed[kept], y[kept])[0]
+            errors = np.where(kept, left / shrinkage, left)
+    return errors * rng.choice([-1.0, 1.0], (count, n))
 
 
 def null_samples(

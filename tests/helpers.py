@@ -1,7 +1,12 @@
+import socket
+import sys
+
 import numpy as np
 
 from dspur.study.cases import Study
 from dspur.study.options import Options
+
+DSPUR = [sys.executable, "-m", "dspur"]
 
 
 def replicates(X, y, method, count, **options):
@@ -38,3 +43,25 @@ def at_most(runs, level=0.05):
     from scipy.stats import binom
 
     return binom.ppf(0.998, runs, level)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def assert_same(ours, theirs, path=""):
+    """Two results' dicts agree, with numbers within 1e-5."""
+    if isinstance(ours, dict):
+        assert ours.keys() == theirs.keys(), path
+        for key in ours:
+            assert_same(ours[key], theirs[key], f"{path}/{key}")
+    elif isinstance(ours, list) and "samples" not in path:
+        assert len(ours) == len(theirs), path
+        for mine, yours in zip(ours, theirs, strict=True):
+            assert_same(mine, yours, path)
+    elif isinstance(ours, float | list):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6, err_msg=path)
+    else:
+        assert ours == theirs, path

@@ -50,6 +50,12 @@ def test_level_with_a_risk_group(rng):
     assert passes(X, cases, covariates=risk) <= at_most(RUNS)
 
 
+def test_level_when_a_rare_variant_marks_an_outlier(rng):
+    X, noise = np.eye(150)[:, :40], rng.standard_normal((150, RUNS))
+    noise[0] *= 50
+    assert passes(X, noise, covariates=rng.standard_normal((150, 4))) <= at_most(RUNS)
+
+
 def test_clusters(rng):
     cluster = np.repeat(np.arange(50), 4)[rng.permutation(200)]
     X = rng.standard_normal((200, 150)) + 1.5 * rng.standard_normal((50, 150))[cluster]

@@ -61,8 +61,10 @@ def test_permutations_stay_within_strata(rng, sizes):
     assert len(np.unique(drawn.round(9), axis=0)) == 300
 
 
-def test_wild_flips_residuals_corrected_for_leverage(rng):
+@pytest.mark.parametrize("outliers", [[0, 0, 0], [60, -12, 7]])
+def test_wild_flips_residuals_corrected_for_leverage(rng, outliers):
     X, y, Z = rng.standard_normal((90, 5)), rng.standard_normal(90), rng.exponential(size=(90, 6))
+    y[:3] += outliers
     drawn = replicates(X, y, "wild", 400, rng=1, covariates=Z)
     sizes = np.abs(reference.sign_flips(y, 1, rng, Z)) / np.linalg.norm(reference.residuals(y, Z))
     np.testing.assert_allclose(np.abs(drawn), np.tile(sizes, (400, 1)))

@@ -78,8 +78,8 @@ class Features:
         places: dict[str, list[int]] = {}
         folded: dict[str, list[int]] = {}
         for position, name in self.matching(names, any_case=True).items():
-            places.setdefault(name, []).append(position)  # type: ignore[arg-type]
-            folded.setdefault(name.casefold(), []).append(position)  # type: ignore[arg-type]
+            places.setdefault(name, []).append(position)
+            folded.setdefault(name.casefold(), []).append(position)
         found = [places.get(name) or folded.get(name.casefold(), []) for name in names]
         unknown = [name for name, at in zip(names, found, strict=True) if not at]
         if unknown:

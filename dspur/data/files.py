@@ -95,7 +95,7 @@ class File:
 
     def read(self, start: int, stop: int) -> bytes:
         system, path = self.located
-        data: bytes = system.cat_file(path, start, stop)
+        data: bytes = system.cat_file(path, start=start, end=stop)
         if len(data) != stop - start:
             raise InputError(f"{self} ends early: it is truncated, or changed during the run.")
         return data

@@ -80,7 +80,7 @@ def read_parquet(file: File, hints: Hints) -> Design:
         for counted in index:  # pandas stores an evenly spaced index as its range
             if not keys and (counted["name"] or counted["start"]):
                 down = as_text(range(counted["start"], counted["stop"], counted["step"]))
-        if hints.transposed(file, keys[0] if keys else "", down, names):
+        if hints.transposed(file, str(keys[0]) if keys else "", down, names):
             batches = parquet.iter_batches(max(1, 2**22 // len(names)), columns=names)
             source = Spool(_values(batch).T for batch in batches).source(file, True)
             features = Features.of(down) if down else Features(source.shape[1])

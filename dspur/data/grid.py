@@ -7,6 +7,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from dspur.data.cells import is_number
 from dspur.data.files import File
@@ -74,7 +75,7 @@ def cells(file: File, separators: str = SEPARATORS) -> Iterator[Row]:
             raise InputError(f"{file}, line {reader.line_num}: {error}.") from None
 
 
-def _reader(lines: Iterable[str], separator: str) -> "csv.Reader":
+def _reader(lines: Iterable[str], separator: str) -> Any:
     if separator == " ":
         lines = (line.strip().replace("\t", " ") for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -118,18 +119,17 @@ def _titles(head: list[list[str]]) -> int:
     length = _usual(map(len, head))
     width = max(_filled(row)[1] for row in head if len(row) == length)
     margin = min(_filled(row)[0] for row in head)
+    lasts = [row[min(width, len(row)) - 1].strip() for row in head]
+    numeric = sum(map(is_number, lasts[-5:])) > 2
     for count, (row, below) in enumerate(itertools.pairwise(head)):
-        last = below[min(width, len(below)) - 1].strip()
-        once = sum(last == other[min(width, len(other)) - 1].strip() for other in head) == 1
-        numeric = sum(is_number(other[min(width, len(other)) - 1]) for other in head[-5:]) > 2
-        # A word that heads a column of numbers shows that the header is still to come.
-        header_below = once and numeric and not is_number(last)
-        short = _filled(row)[1] < width - 1 or not length - 1 <= len(row) <= length + 1
-        alone = _filled(row)[1] == margin + 1 and width - margin > 1
-        padded = len(row) == length and (once or not numeric) and not is_number(last)
-        if not (header_below or (short and len(row) != length) or (alone and (padded or short))):
-            if not (short and _filled(below)[1] == width and _filled(row)[1] <= margin + 2):
-                return count
+        used, word = _filled(row)[1], not is_number(lasts[count + 1])
+        # A word that stands once in the last column, below this row, is the header's.
+        heading = word and lasts.count(lasts[count + 1]) == 1
+        ragged = not length - 1 <= len(row) <= length + 1
+        brief = used < width - 1 and used <= margin + 2 and _filled(below)[1] == width
+        alone = used == margin + 1 < width and len(row) == length and word
+        if not (ragged or brief or (heading and numeric) or (alone and (heading or not numeric))):
+            return count
     return 0
 
 

@@ -30,9 +30,9 @@ def positions(selected: Any, design: Design) -> Array:
         selected = read_names(File.at(selected), design)
     elif hasattr(selected, "fit"):
         return _of_estimator(selected, design)
-    elif isinstance(selected, pd.Series) and selected.dtype == bool and design.labels.readers:
-        if selected.index.dtype.kind not in "iu":
-            selected = [str(name) for name in selected.index[selected]]
+    elif isinstance(selected, pd.Series) and selected.dtype == bool:
+        by_name = design.labels.readers and selected.index.dtype.kind not in "iu"
+        selected = [str(name) for name in selected.index[selected]] if by_name else selected
     if isinstance(selected, set | frozenset | range):
         selected = sorted(selected)
     items = np.atleast_1d(np.asarray(selected, object))

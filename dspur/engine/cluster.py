@@ -1,6 +1,8 @@
 """Reaching a Dask cluster, making sure that it can do the job, and waiting for its results."""
 
+import importlib.util
 import logging
+import pickle
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -51,9 +53,11 @@ def connect(where: str) -> Iterator[distributed.Client]:
             "of 'threads', 'processes' and 'synchronous'."
         )
     place = {"scheduler_file": where} if is_file else {"address": where}
+    client = distributed.Client.__new__(distributed.Client)
     try:
-        client = distributed.Client(**place, timeout=_patience(), set_as_default=False)
+        distributed.Client.__init__(client, **place, timeout=_patience(), set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, KeyError) as error:
+        client.status = "closed"  # or it would try, noisily, to close when it is collected
         cause = redact(str(error.__cause__ or error))
         raise RunError(
             f"Cannot reach the scheduler at {redact(where)}: {cause}. Check that it is running "
@@ -84,13 +88,10 @@ def check(client: distributed.Client, source: Any) -> None:
 
     # A nested function travels by value, so it runs where dspur is missing.
     def probe(pickled: bytes, expected: str) -> str:
-        import importlib.util
-        import pickle
-
         version = __import__("dspur").__version__ if importlib.util.find_spec("dspur") else None
         if version != expected:
             has = f"dspur {version}" if version else "no dspur"
-            return f"has {has}, and this is dspur {expected}. Install the same on every worker."
+            return f"has {has}, and this is dspur {expected}. Install the same everywhere."
         try:
             if (design := pickle.loads(pickled)) is not None:
                 for column in {0, design.shape[1] - 1}:
@@ -102,12 +103,15 @@ def check(client: distributed.Client, source: Any) -> None:
             )
         return ""
 
-    import pickle
-
     answers = client.run(probe, pickle.dumps(source), dspur.__version__, on_error="ignore")
-    for address, problem in answers.items():
-        if problem:
-            raise RunError(redact(f"The worker at {address} {problem}"))
+    problems = [
+        f"The worker at {address} {problem}" for address, problem in answers.items() if problem
+    ]
+    # The scheduler unpickles every graph, so it needs dspur too.
+    if problem := client.run_on_scheduler(probe, pickle.dumps(None), dspur.__version__):
+        problems.append(f"The scheduler {problem}")
+    if problems:
+        raise RunError(redact(problems[0]))
 
 
 def persist(client: distributed.Client, nodes: Sequence[Any]) -> list[Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.codecs import BloscCodec
 
 from dspur.data.design import Design
 from dspur.data.files import File, PathLike
@@ -34,7 +35,11 @@ def convert(
         raise InputError(f"{file} already holds a converted design. It was left untouched.")
     design = open_design(source, **reading)
     (n, p), packed = design.shape, design.source.packed
-    about = {"format_version": DESIGN_FORMAT, "shape": [n, p], "genotypes": design.genotypes}
+    about: dict[str, Any] = {
+        "format_version": DESIGN_FORMAT,
+        "shape": [n, p],
+        "genotypes": design.genotypes,
+    }
     with running(scheduler, progress) as runner:
         shards = Shards.of(design.source, runner)
         with writing(file), Lease(file):
@@ -51,7 +56,7 @@ def convert(
                 chunks=(width, -(-n // 4)) if packed else (n, width),
                 dtype=np.uint8 if packed else design.source.dtype.newbyteorder("="),
                 dimension_names=["feature", "byte"] if packed else ["sample", "feature"],
-                compressors=zarr.codecs.BloscCodec(
+                compressors=BloscCodec(
                     cname="lz4" if packed else "zstd", clevel=1, shuffle="shuffle"
                 ),
             )

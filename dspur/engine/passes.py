@@ -18,7 +18,7 @@ from dspur.kernels.blocks import Array, Block
 from dspur.kernels.families import GROUP, Batch, Given, Replicates
 from dspur.kernels.layout import Layout
 from dspur.kernels.panels import finite_columns
-from dspur.kernels.scan import Profiler, Scanner, Top, merge, scan, stack
+from dspur.kernels.scan import Profiler, Scanner, Top, merge, scan_block, stack
 
 Blocks = Iterable[tuple[int, Block]]
 _FAN = 8
@@ -160,7 +160,7 @@ def _scan(
         for batch, (keep, profile) in zip(batches, wishes, strict=True)
     ]
     for first, block in blocks:
-        scan(block, first, scanners)
+        scan_block(block, first, scanners)
     return [scanner.top() for scanner in scanners]
 
 

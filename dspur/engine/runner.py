@@ -1,9 +1,9 @@
 """Runs graphs on the caller's scheduler, in stretches that can be checkpointed, with progress."""
 
-import functools
 import math
 import os
 import sys
+import threading
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -114,9 +114,34 @@ def share(value: object) -> Delayed:
     return dask.delayed(value, name=f"{type(value).__name__}-{uuid.uuid4().hex}", traverse=False)
 
 
-@functools.cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+class _OneThread:
+    """Keeps BLAS to one thread, since tasks supply the parallelism, while any run is under way."""
+
+    def __init__(self) -> None:
+        self.lock, self.runs, self.pools = threading.Lock(), 0, list[Any]()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.runs:
+                # Finding the libraries is slow, so it is repeated only once SciPy's has loaded.
+                if len(self.pools) < 1 + ("scipy.linalg" in sys.modules):
+                    self.pools.append(ThreadpoolController())
+                self.limit = self.pools[-1].limit(limits=1)
+            self.runs += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.runs -= 1
+            if not self.runs:
+                self.limit.restore_original_limits()
+
+
+_ONE_THREAD = _OneThread()
+
+
+def _on_a_worker() -> bool:
+    worker = sys.modules.get("distributed.worker")
+    return hasattr(getattr(worker, "thread_state", None), "execution_state")
 
 
 @contextmanager
@@ -129,6 +154,8 @@ def running(scheduler: Any, progress: bool = False) -> Iterator[Runner]:
             scheduler = stack.enter_context(cluster.connect(os.fspath(scheduler)))
         elif hasattr(scheduler, "get_client"):
             scheduler = scheduler.get_client()
+        elif scheduler is None and _on_a_worker():
+            scheduler = "synchronous"  # tasks that waited for tasks could fill every slot
         # Asking Dask would import distributed, which is slow; unless it is loaded there is no client.
         unset = (
             scheduler is None
@@ -137,5 +164,5 @@ def running(scheduler: Any, progress: bool = False) -> Iterator[Runner]:
         )
         get = (None if unset else get_scheduler(scheduler=scheduler)) or dask.threaded.get
         client = getattr(get, "__self__", None)
-        stack.enter_context(_thread_pools().limit(limits=1))  # tasks supply the parallelism
+        stack.enter_context(_ONE_THREAD)
         yield Runner(get, client if hasattr(client, "scheduler_info") else None, progress)

@@ -87,7 +87,7 @@ class Store:
             self.about = self._about()
             self.holds(job, resamples)
             fresh = {"format_version": FORMAT, "job": job, "n_resamples": resamples}
-            self.next = {**fresh, "versions": versions, "complete": False}
+            self.next: Tree = {**fresh, "versions": versions, "complete": False}
             with self._writing():
                 if self.about is None:
                     zarr.create_group(self.file.url, attributes={"dspur": self.next})

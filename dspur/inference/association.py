@@ -12,12 +12,12 @@ from dspur.data.files import File, PathLike
 from dspur.data.opening import is_path
 from dspur.engine.fitting import Fits, Fitter, Request
 from dspur.inference import marginals, verdicts
-from dspur.inference.checks import Checker, refuse_copy
+from dspur.inference.checks import Checker, leader
 from dspur.inference.null import NullDistribution, collect, nominal_pvalue
 from dspur.inference.runs import Run, carry_out
 from dspur.inference.verdicts import BEATS, CHANCE, INCONCLUSIVE, Test
 from dspur.kernels.blocks import Array
-from dspur.kernels.scan import Top, merge, positions, scores
+from dspur.kernels.scan import Top, merge
 from dspur.study.cases import Case, Study
 from dspur.study.options import Options, whole, with_options
 
@@ -140,9 +140,7 @@ def _scan(run: Run, top: int) -> list[AssociationScan]:
         ]
         null = collect(first, case, nulls)
         hits = _hits(run, number, pd.concat([tables[number] for tables in measured]), null, top)
-        leader = hits["column"].to_numpy()[:1]
-        values = first.columns(case, leader)
-        refuse_copy(first, case, leader[0], values[0])
+        values = leader(first, case, hits["column"].to_numpy()[:1])
         results.append(
             _judge(
                 first,
@@ -204,8 +202,7 @@ def _judge(
         if count
         else "No feature passes"
     )
-    threshold, keys = null.quantile(1 - alpha), profile.peaks[profile.peaks > 0]
-    peaks = run.study.design.labels.take(positions(keys)).filter(["chromosome"])
+    threshold = null.quantile(1 - alpha)
     return AssociationScan(
         verdict=verdict,
         reasons=reasons
@@ -218,9 +215,7 @@ def _judge(
         threshold_pvalue=float(nominal_pvalue(threshold, case.layout.freedom)),
         bonferroni=alpha / (null.n_features - sum(null.skipped.values())),
         hits=hits,
-        peaks=peaks.assign(
-            column=peaks.index.astype(np.int64), correlation=scores(keys)
-        ).reset_index(drop=True),
+        peaks=marginals.peaks(profile, run.study.design.labels),
         histogram=profile.histogram,
         envelope=envelope,
         **null.record(),

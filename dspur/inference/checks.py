@@ -49,18 +49,18 @@ class Checker:
     def check(
         self,
         case: Case,
-        leader: Array,
+        best: Array,
         searched: bool = True,
         screening: "Case | bool | None" = True,
     ) -> list[Check]:
-        """`leader` holds the values of the column that fits best, if there is one.
+        """`best` holds the values of the column that fits best, if there is one.
 
         `screening` is the case whose response the columns might have been screened on.
         """
         study, found = self.run.study, self.found[id(case)]
         options, checks = study.options, []
         time = np.argsort(study.order)[case.layout.rows]
-        own = _autocorrelations(case.layout.standardise(leader)[0], case.response, time)
+        own = _autocorrelations(case.layout.standardise(best)[0], case.response, time)
         checks.append(_serial(case, found, own, options))
         if (
             searched
@@ -79,17 +79,18 @@ class Checker:
         return checks
 
 
-def refuse_copy(run: Run, case: Case, position: int, values: Array) -> None:
-    """The best column must not be the response under another name."""
-    if case.before:
-        shards, case = case.before
-        (values,) = gather(shards, case.layout, np.array([position]))
-    if np.allclose(values, case.values, rtol=1e-7, atol=0):
-        (name,) = run.study.design.labels.names(np.array([position]))
-        raise InputError(
-            f"The feature {name!r} is an exact copy of the response, so it fits perfectly. "
-            "Remove it from the design, or leave it out with --exclude."
-        )
+def leader(run: Run, case: Case, best: Array) -> Array:
+    """The values of the best column (`best` has one position, or none), unless it is the response."""
+    values = run.columns(case, best)
+    shards, plain = case.before or (run.shards, case)
+    for raw in gather(shards, plain.layout, best) if case.before else values:
+        if np.allclose(raw, plain.values, rtol=1e-7, atol=0):
+            (name,) = run.study.design.labels.names(best)
+            raise InputError(
+                f"The feature {name!r} is an exact copy of the response, so it fits perfectly. "
+                "Remove it from the design, or leave it out with --exclude."
+            )
+    return values
 
 
 def _measure(

@@ -32,7 +32,7 @@ def eigenvalues(columns: Array, size: int, whole: bool) -> tuple[Bounds, Bounds,
     gram = columns @ columns.T
     count, exact = len(gram), size <= 2 or math.comb(len(gram), size) <= _ENUMERATED
     links = np.abs(gram - np.diag(np.diag(gram)))
-    if 2 < size and exact:
+    if size > 2 and exact:
         subsets = np.array(list(combinations(range(count), size)))
     else:
         starts = np.argsort(-links.max(axis=1), kind="stable")[:_STARTS]

@@ -61,7 +61,7 @@ def diagnose(
     cone
         The constant c of the restricted eigenvalue κ(s, c).
     """
-    study = Study(X, None, Options(**{"rng": 0} | options), needs_response=False)
+    study = Study(X, None, Options(rng=options.pop("rng", 0), **options), needs_response=False)
     sparsity = study.size("size", size, usual=5)
     chosen = None if selected is None else selections.positions(selected, study.design)
 

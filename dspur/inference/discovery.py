@@ -9,9 +9,9 @@ import pandas as pd
 from dspur.data import selections
 from dspur.engine.fitting import Fits, Fitter, Request
 from dspur.errors import InputError
-from dspur.inference.checks import Checker, refuse_copy
+from dspur.inference.checks import Checker, leader
 from dspur.inference.judging import Discovery, best_size, judge
-from dspur.inference.models import Model, selected_model
+from dspur.inference.models import Model, penalised, selected_model
 from dspur.inference.null import NullDistribution, collect, correlations
 from dspur.inference.prespecified import judge_fixed
 from dspur.inference.refitting import SELECTOR_RESAMPLES, Refitter
@@ -75,7 +75,7 @@ def discovery_test(
     chosen = None if selected is None else np.sort(selections.positions(selected, study.design))
 
     def compute(run: Run) -> list[Discovery]:
-        picks = [_penalised(run, case, select) if select else chosen for case in run.cases]
+        picks = [penalised(run, case, select) if select else chosen for case in run.cases]
         models = [
             None if at is None else selected_model(run, case, at)
             for case, at in zip(run.cases, picks, strict=True)
@@ -106,26 +106,10 @@ def discovery_test(
     return carry_out(study, "discovery", searcher.settings | ways, compute, [chosen])
 
 
-def _penalised(run: Run, case: Case, select: str) -> Array:
-    from dspur.selection.estimators import PENALTIES
-    from dspur.selection.problem import Problem
-
-    problem = Problem(run.shards, case)
-    return problem.support(PENALTIES[select]().solve(problem, [problem.noise_alpha()])[0])
-
-
-def _leader(run: Run, case: Case, positions: Array) -> Array:
-    """The values of the column that fits best by itself, if there is one."""
-    values = run.columns(case, positions)
-    if len(values):
-        refuse_copy(run, case, positions[0], values[0])
-    return values
-
-
 def _refitted(run: Run, case: Case, refitter: Refitter, checker: Checker) -> Discovery:
     positions, null, own = refitter.fit(run, case)
     model = selected_model(run, case, positions)
-    checks = checker.check(case, _leader(run, case, model.positions[: min(model.rank, 1)]))
+    checks = checker.check(case, leader(run, case, model.positions[: min(model.rank, 1)]))
     return judge(run, case, model, null, own, checks, step_through(run, case, model, None))
 
 
@@ -137,7 +121,7 @@ def _searched(
         correlations(fits[0].squares[0]),
         fits[0].picks[0, :1, 0],
     )
-    checks = checker.check(case, _leader(run, case, first[first >= 0]))
+    checks = checker.check(case, leader(run, case, first[first >= 0]))
     if model is None:
         model = _own_selection(run, case, fitter.subsets(case.observed, fits[0])[0], null, searched)
     result = judge(run, case, model, null, searched, checks, step_through(run, case, model, null))

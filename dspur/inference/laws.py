@@ -18,6 +18,7 @@ from dspur.kernels.blocks import Array
 from dspur.study.options import MOST_SIZE, whole
 
 _MOST_FEATURES = 10**12
+_GAUSS = np.polynomial.legendre.leggauss(8)
 
 
 def limit_law(p: int, size: int = 1, *, asymptotic: bool = False) -> Any:
@@ -112,7 +113,7 @@ class _Sum(_Law):
 
     def _tails(self, x: float) -> tuple[float, float]:
         """P(sum ≤ x) and P(sum > x). Nodes crowd where v is likeliest, and at both ends."""
-        top, nodes, weights = x / self.size, *special.roots_legendre(8)
+        top, (nodes, weights) = x / self.size, _GAUSS
         marks = [*self._marks, *np.geomspace(self._marks[-1] - self.floor, 2000, 7) + self.floor]
         marks += [top - (top - self.floor) * share for share in (0.5, 0.15, 0.03, 0.003, 0)]
         edges = np.sqrt(np.unique(np.clip([self.floor, *marks], self.floor, top)) - self.floor)
@@ -134,7 +135,7 @@ class _Sum(_Law):
             self.size * (self._marks[4] - self.floor) + 2 * self.size,
         )
         reach = np.arcsinh(np.log([1e-12, (1250 + 8 * self.size) / typical + 1]) / 0.25)
-        logs = np.log(typical) + 0.25 * np.sinh(np.linspace(*reach, 300))
+        logs = np.log(typical) + 0.25 * np.sinh(np.linspace(reach[0], reach[1], 300))
         below, beyond = np.array([self._tails(origin + gap) for gap in np.exp(logs)]).T
         kept = (below > 1e-20) & (beyond > 1e-305)
         minus_log = np.where(

@@ -6,13 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from dspur.data.features import Features
 from dspur.engine.passes import Blocks, each_span, gather
 from dspur.engine.shards import Shards
 from dspur.inference.null import NullDistribution, nominal_pvalue
+from dspur.kernels import scan
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout
 from dspur.kernels.panels import FATES
-from dspur.kernels.scan import correlate
+from dspur.kernels.scan import Top, correlate
 from dspur.study.cases import Case
 
 _GATHERED_CELLS = 2**22
@@ -91,6 +93,14 @@ def annotated(
         **{name: np.where(tested, values, np.nan) for name, values in pvalues.items()}
     )
     return table.assign(significant=table["pvalue_adjusted"] <= null.options["alpha"])
+
+
+def peaks(profile: Top, labels: Features) -> pd.DataFrame:
+    """The largest |correlation| in each stretch of the design, for plots."""
+    keys = profile.peaks[profile.peaks > 0]
+    table = labels.take(scan.positions(keys)).filter(["chromosome"])
+    table = table.assign(column=table.index.astype(np.int64), correlation=scan.scores(keys))
+    return table.reset_index(drop=True)
 
 
 def statuses(measured: pd.DataFrame) -> Array:

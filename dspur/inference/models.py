@@ -69,6 +69,15 @@ def selected_model(run: Run, case: Case, positions: Array) -> Model:
     return Model.of(case, positions, values)
 
 
+def penalised(run: Run, case: Case, penalty: str) -> Array:
+    """The columns that "lasso" or "scad" selects at the noise level."""
+    from dspur.selection.estimators import PENALTIES
+    from dspur.selection.problem import Problem
+
+    problem = Problem(run.shards, case)
+    return problem.support(PENALTIES[penalty]().solve(problem, [problem.noise_alpha()])[0])
+
+
 def forward_order(columns: Array, response: Array, most: int) -> Array:
     """The rows of `columns` (of length 1 or less) that forward selection takes, at most `most`."""
     count, n = columns.shape

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dspur.engine.fitting import Fitter
-from dspur.inference.checks import Checker, refuse_copy
+from dspur.inference.checks import Checker, leader
 from dspur.inference.models import Model
 from dspur.inference.null import NullDistribution, collect
 from dspur.inference.results import Result
@@ -88,7 +88,7 @@ def _follow(
         for alpha, theta in zip(alphas, PENALTIES[penalty]().solve(problem, alphas), strict=True):
             fitted, size = (
                 problem.solver.response - problem.solver.residual(theta),
-                np.count_nonzero(theta),
+                int(np.count_nonzero(theta)),
             )
             if 0 < size <= null.max_size:
                 rows.append(
@@ -107,16 +107,13 @@ def _follow(
     last = path.index[path["beats"]][-1:]
     positions = supports[last[0]] if len(last) else np.empty(0, np.int64)
     model = Model.of(case, positions, run.columns(case, positions))
-    leader = run.columns(case, model.positions[:1])
-    if len(leader):
-        refuse_copy(run, case, model.positions[0], leader[0])
     steps = step_through(run, case, model, null)
     return ChancePath(
         path=path,
         stop=float(path["alpha"][last[0]]) if len(last) else None,
         selected=run.study.design.labels.names(model.positions),
         supported=steps["feature"][steps["passes"]].tolist(),
-        checks=checker.check(case, leader),
+        checks=checker.check(case, leader(run, case, model.positions[:1])),
         null=null,
         **null.record(),
     )

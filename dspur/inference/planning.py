@@ -40,7 +40,7 @@ def planning_null(
     if size >= freedom or size > p:
         raise InputError(f"max_size={size} is too large for {n} samples and {p} features.")
     generator = np.random.default_rng(seed := seed_of(options))
-    simulate = _every_column if 1 < size and p < 50 * size else _best_columns
+    simulate = _every_column if size > 1 and p < 50 * size else _best_columns
     counts = np.diff([*range(0, n_resamples, 4000), n_resamples])
     steps = np.concatenate([simulate(generator, freedom, p, size, count) for count in counts])
     return NullDistribution(

@@ -7,7 +7,7 @@ from dspur.engine.passes import count_fates
 from dspur.engine.runner import share
 from dspur.errors import InputError
 from dspur.inference import verdicts
-from dspur.inference.checks import Checker, refuse_copy
+from dspur.inference.checks import Checker, leader
 from dspur.inference.judging import Discovery
 from dspur.inference.models import Model
 from dspur.inference.null import NullDistribution, correlations
@@ -29,8 +29,7 @@ def judge_fixed(run: Run, case: Case, model: Model, checker: Checker) -> Discove
         raise InputError("None of the prespecified features varies among these samples.")
     run.study.require_freedom(case, model.rank - 1)
     alpha, size, basis, samples = run.study.options.alpha, model.rank, share(model.basis), {}
-    leader = run.columns(case, model.positions[:1])
-    refuse_copy(run, case, model.positions[0], leader[0])
+    best = leader(run, case, model.positions[:1])
     for resamples in run.study.nulls(case):
         numbers, node = (
             np.arange(1, resamples.families(run.study.resamples) * resamples.shifts),
@@ -44,7 +43,7 @@ def judge_fixed(run: Run, case: Case, model: Model, checker: Checker) -> Discove
     )
     pvalues, checks = (
         null.pvalues(model.correlation, size),
-        checker.check(case, leader, searched=False),
+        checker.check(case, best, searched=False),
     )
     reasons = verdicts.doubts(
         run.study, case, null, pvalues, verdicts.tied_at_top(null, model.correlation, size), checks

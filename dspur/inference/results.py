@@ -97,7 +97,7 @@ class Result:
 
     @staticmethod
     def from_tree(tree: dict[str, Any]) -> "Result":
-        values = {
+        values: dict[str, Any] = {
             key: Result.from_tree(value) if isinstance(value, dict) and "kind" in value else value
             for key, value in tree.items()
         }

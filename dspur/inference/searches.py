@@ -27,7 +27,7 @@ class Searcher:
     def of(cls, study: Study, size: int, search: str, time_limit: Any) -> "Searcher":
         one_of("search", search, ("auto", "exact"))
         seconds = float("inf") if time_limit is None else time_limit
-        if not (isinstance(seconds, numbers.Real) and seconds > 0):
+        if not (isinstance(seconds, numbers.Real) and float(seconds) > 0):
             raise InputError(
                 f"time_limit must be a positive number of seconds, not {time_limit!r}."
             )

@@ -63,7 +63,8 @@ def components(shards: Shards, layout: Layout, count: int) -> Array:
             block = np.linalg.qr((block - (block @ basis.T) @ basis).T)[0].T
         block = block[: layout.n - len(basis)]
         basis = np.vstack([basis, block])
-        block = sum(each_span(shards, "Principal components", _times_gram, layout, block))
+        parts = each_span(shards, "Principal components", _times_gram, layout, block)
+        block = sum(parts, 0 * block)
         images = np.vstack([images, block])
         values, mix = (part[..., ::-1][..., :count] for part in np.linalg.eigh(images @ basis.T))
         errors = np.linalg.norm(mix.T @ images - values[:, None] * (mix.T @ basis), axis=1)

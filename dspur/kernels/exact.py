@@ -57,7 +57,7 @@ class Search:
         first = 0
         while first <= count - size and bounds[first] < self.squares - _BETTER and not self._late():
             if size <= 3:
-                stop = np.count_nonzero(bounds < self.squares - _BETTER)
+                stop = int(np.count_nonzero(bounds < self.squares - _BETTER))
                 stop = (
                     count
                     if size == 2

@@ -191,7 +191,8 @@ class Resamples:
             if self.method != "permutation":  # which keeps the groups' means at zero
                 remove(scheme.transform(layout.group_sizes[None] ** -0.5), layout.groups)
             parts.append((_grouped(weights, scheme), _lengths(squares, total)))
-        return Batch(layout, scheme, *map(np.concatenate, zip(*parts, strict=True)))
+        grouped, lengths = map(np.concatenate, zip(*parts, strict=True))
+        return Batch(layout, scheme, grouped, lengths)
 
     def raw(self, replicates: Array) -> Array:
         """The replicates themselves, one a row, before the covariates are projected out."""
@@ -210,6 +211,10 @@ class Resamples:
         vectors = self.layout.residuals(self.raw(replicates))
         vectors /= _lengths(np.einsum("ij,ij->i", vectors, vectors), 1)[:, None]
         return vectors
+
+    @cached_property
+    def _errors(self) -> Array:
+        return self.layout.errors(self.response)
 
     @property
     def _units(self) -> Array:
@@ -245,8 +250,7 @@ class Resamples:
             return rng.standard_normal((GROUP, layout.n))
         uniform = rng.random((GROUP, len(self._kinds)))
         if self.method == "wild":
-            # A residual is smaller than its error by √(1 − leverage).
-            base = base / np.sqrt(np.maximum(1 - layout.leverage, 1e-8))
+            base = self._errors
             bases = np.where((uniform < 0.5)[:, self._units], base, -base)
         elif layout.clusters is None:
             bases = base[np.argsort(uniform + self._kinds, axis=1)]

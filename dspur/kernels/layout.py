@@ -10,6 +10,7 @@ from dspur.kernels.blocks import Array
 
 # A column that keeps less than this share of its sum of squares is explained by the others.
 COLLINEAR = 1e-10
+_OUTLIER = 3.5  # standard deviations of the other errors
 
 
 def digest(*parts: object) -> str:
@@ -93,6 +94,29 @@ class Layout:
         if self.basis.size:
             centred -= (centred @ self.basis) @ self.basis.T
         return centred
+
+    def errors(self, residuals: Array) -> Array:
+        """Estimates of the errors behind some residuals, for the wild null to flip.
+
+        A residual is smaller than its error by √(1 − leverage). An outlier also drags the fit, and
+        so every other residual; flipping those would scatter it, and a rare feature that marks it
+        would beat every replicate. So outliers are left out of the fit, and keep their whole error.
+        """
+        shrinkage = np.sqrt(np.maximum(1 - self.leverage, 1e-8))
+        errors, outliers = residuals / shrinkage, np.empty(0, np.int64)
+        group = np.searchsorted(self.groups, np.arange(self.n), side="right")
+        for _ in range(3):
+            spread = np.sqrt(np.mean(np.delete(errors, outliers) ** 2))
+            count = min(int(np.sum(np.abs(errors) > _OUTLIER * spread)), self.freedom // 10, 256)
+            if count <= len(outliers):
+                break
+            outliers = np.argsort(-np.abs(errors).round(12), kind="stable")[:count]
+            hat = self.basis[outliers] @ self.basis[outliers].T
+            hat += (group[outliers, None] == group[outliers]) / self.group_sizes[outliers]
+            own = np.zeros(self.n)
+            own[outliers] = np.linalg.pinv(np.eye(count) - hat, 1e-6) @ residuals[outliers]
+            errors = (residuals - self.residuals(own)) / shrinkage + own
+        return errors
 
     def standardise(self, values: Array) -> tuple[Array, Array]:
         """Finite or NaN vectors × n, in float64: unit residuals, and the lengths they had.

@@ -34,7 +34,7 @@ class Loader:
         self.places[rows] = np.arange(len(rows))
         self.packed = isinstance(block, Packed)
         values = _readable(block.codes.T if isinstance(block, Packed) else block)
-        self.steps = tuple(stride // values.itemsize for stride in values.strides)
+        self.steps = values.strides[0] // values.itemsize, values.strides[1] // values.itemsize
         span = sum((size - 1) * step for size, step in zip(values.shape, self.steps, strict=True))
         # One flat read-only view serves every memory order, so a kernel compiles once per type.
         self.flat = as_strided(values, (span + 1,), (values.itemsize,), writeable=False)

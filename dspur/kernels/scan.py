@@ -154,7 +154,7 @@ class Profiler(Scanner):
         self.histogram += np.bincount(levels, minlength=LEVELS)
 
 
-def scan(block: Block, first: int, scanners: Sequence[Scanner]) -> None:
+def scan_block(block: Block, first: int, scanners: Sequence[Scanner]) -> None:
     """Feed a block, whose first column is number `first` of the design, to every scanner."""
     columns = np.arange(first, first + block.shape[1])
     buckets = aligned((GROUP * (max(s.batch.scheme.shifts for s in scanners) + 1) * LANES,))

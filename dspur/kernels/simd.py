@@ -6,6 +6,7 @@ Offsets count elements from the start of an array, and nothing checks bounds.
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -35,12 +36,12 @@ def kernel(function: _Function) -> _Function:
 
 def helper(function: _Function) -> _Function:
     """Compile a function that only kernels call; without Python wrappers it compiles sooner."""
-    return numba.njit(no_cpython_wrapper=True, **_POLICY)(function)
+    return numba.njit(**_POLICY | {"no_cpython_wrapper": True})(function)
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
@@ -173,7 +174,7 @@ def cast(context: Any, builder: Any, signature: Any, value: Any, like: Any) -> A
     """Convert to the floating-point type of `like`, an array or a vector."""
     source, target = signature.args[0].dtype, signature.return_type.dtype
     vector = context.get_value_type(signature.return_type)
-    if isinstance(source, types.Integer):
+    if source in types.integer_domain:
         return (builder.sitofp if source.signed else builder.uitofp)(value, vector)
     return (builder.fpext if source.bitwidth < target.bitwidth else builder.fptrunc)(value, vector)
 

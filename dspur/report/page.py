@@ -46,8 +46,8 @@ def page(results: list[Any]) -> str:
 
 def fragment(result: Any) -> str:
     """The summary, for a notebook, where a dollar sign must not start a formula."""
-    headline, *rest = [*text.findings(result), *text.details(result)]
-    lines = "".join(map(_line, rest))
+    headline, *rest = text.findings(result)
+    lines = "".join(map(_line, [*rest, *text.details(result)]))
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><h4>{escape(str(headline))}</h4>{lines}</div>'
     )

@@ -284,7 +284,8 @@ def _path(result: Any, ax: Any) -> None:
         ylim=(0, 1),
     )
     ax.xaxis.set_major_formatter("{x:.2g}")
-    ax.xaxis.set_minor_formatter("{x:.2g}")
+    ax.xaxis.set_minor_formatter("")
+    ax.xaxis.get_major_locator().set_params(subs=(1, 2, 3, 5))
     ax.invert_xaxis()
 
 

@@ -2,11 +2,11 @@
 
 import textwrap
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
-Line = str | pd.DataFrame
+Line: TypeAlias = str | pd.DataFrame
 _SKIPPED = {
     "constant": "constant",
     "rare": "too rare",

@@ -1,5 +1,7 @@
 """A working set: the few columns that a solver holds, and the passes that find more."""
 
+from typing import Any
+
 import dask
 import numpy as np
 
@@ -26,7 +28,8 @@ class WorkingSet:
     def __init__(self, shards: Shards, layout: Layout, standardise: bool) -> None:
         self.shards, self.layout, self.standardise = shards, layout, standardise
         self.positions, self.lengths = np.empty(0, np.int64), np.empty(0)
-        self._columns, self._resident = np.empty((0, layout.n)), None
+        self._columns = np.empty((0, layout.n))
+        self._resident: Any = None
         filters = layout.filters
         filtered = (
             filters.excluded.size or filters.min_mac or filters.min_maf or filters.max_missing < 1
@@ -82,7 +85,7 @@ class WorkingSet:
             parts = runner.compute([dask.delayed(_in_memory)(self._resident, *map(share, shared))])
         else:
             parts = list(each_span(self.shards, "Screening", _on_disk, *shared))
-        positions, gradients = _strongest(*(np.hstack(side) for side in zip(*parts, strict=True)))
+        positions, gradients = _merged(parts)
         passed = gradients.max(axis=1) <= limits * (1 - _MARGIN)
         rows = np.unique([*np.flatnonzero(~passed)[[0] * (not passed.all())], len(vectors) - 1])
         near = gradients >= limits[:, None] * 0.97
@@ -92,7 +95,7 @@ class WorkingSet:
         return passed
 
 
-def _in_memory(held: searching.Resident, vectors: Array, *rest: object) -> tuple[Array, Array]:
+def _in_memory(held: searching.Resident, vectors: Array, *rest: Any) -> tuple[Array, Array]:
     p, step = len(held.lengths), 2**13
     parts = [
         _leaders(
@@ -100,10 +103,10 @@ def _in_memory(held: searching.Resident, vectors: Array, *rest: object) -> tuple
             low,
             held.lengths[low : low + step],
             *rest,
-        )  # type: ignore[arg-type]
+        )
         for low in range(0, p, step)
     ]
-    return _strongest(*(np.hstack(side) for side in zip(*parts, strict=True)))
+    return _merged(parts)
 
 
 def _on_disk(
@@ -114,7 +117,7 @@ def _on_disk(
         products, columns = correlate(block, first + np.arange(block.shape[1]), layout, vectors)
         lengths = np.where(columns.fate, 0, columns.length)
         parts.append(_leaders(products, first, lengths, inside, standardise, layout))
-    return _strongest(*(np.hstack(side) for side in zip(*parts, strict=True)))
+    return _merged(parts)
 
 
 def _leaders(
@@ -127,6 +130,10 @@ def _leaders(
     ] = 0
     gradients = np.abs(products) * (scales / layout.n).astype(np.float32)
     return _strongest(np.broadcast_to(positions, gradients.shape), gradients)
+
+
+def _merged(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    return _strongest(*(np.hstack(side) for side in zip(*parts, strict=True)))
 
 
 def _strongest(positions: Array, gradients: Array) -> tuple[Array, Array]:

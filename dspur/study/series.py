@@ -22,7 +22,7 @@ def time_order(design: Design, needed: bool) -> Array:
         for r, g in zip(readings, gaps, strict=True)
         if g == min(gaps)
     ]
-    if needed and len(orders) > 1 and not np.array_equal(*orders):
+    if needed and len(orders) > 1 and not np.array_equal(orders[0], orders[1]):
         raise InputError(
             f"Dates such as {design.samples[0]!r} could have the day or the month first. "
             "Write them as YYYY-MM-DD."

@@ -1,7 +1,8 @@
 """Find the responses, covariates and groups that a caller named, and line them up with the design."""
 
+import re
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,8 @@ from dspur.data.wide import word
 from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array, unpack
 
-Column = Array | pd.Categorical
+Column: TypeAlias = Array | pd.Categorical
+_TABLE = re.compile(r"\.(csv|tsv|txt|xlsx|fam|psam|phe|pheno|cov|cls|bed|npy|parquet)")
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,11 @@ def as_sheet(value: Any) -> Any:
 
 def _looks_like_file(text: str) -> bool:
     file = File.at(text)
-    usual = ".csv .tsv .txt .xlsx .fam .psam .phe .pheno .cov .cls .bed .npy .parquet".split()
-    return file.suffix in usual or "://" in text or (file.exists() and not file.is_folder())
+    return (
+        bool(_TABLE.fullmatch(file.suffix))
+        or "://" in text
+        or (file.exists() and not file.is_folder())
+    )
 
 
 class Variables:
@@ -59,8 +64,8 @@ class Variables:
 
     def responses(self, y: Any, column: Any) -> dict[Any, tuple[Array, str]]:
         """Each response with a note on its coding. Call it last: it leaves out columns in use."""
-        names = [column] if isinstance(column, str | int) else list(column or ())
-        names = [y] if isinstance(y, str) else [str(name) for name in names]
+        asked = [column] if isinstance(column, str | int) else () if column is None else column
+        names = [y] if isinstance(y, str) else [str(name) for name in asked]
         if self.home is None:
             tables = [self._find(name) for name in names]
         elif names:
@@ -84,7 +89,7 @@ class Variables:
         return found
 
     def covariates(self, given: Any) -> dict[str, Column]:
-        found = {}
+        found: dict[str, Column] = {}
         for table in self._tables(given, "covariates"):
             for name, cells in table.columns.items():
                 label = str(name) + "'" * sum(key.rstrip("'") == str(name) for key in found)
@@ -148,9 +153,9 @@ class Variables:
             return [self._find(name) for name in given.names]
         given = as_sheet(given)
         names = [given] if isinstance(given, str) else given
-        if isinstance(names, list | tuple) and len(names) < min(self.design.shape[0], 2**10):
-            if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
-                return [self._find(name) for name in names]
+        few = isinstance(names, list | tuple) and len(names) < min(self.design.shape[0], 2**10)
+        if few and all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
+            return [self._find(name) for name in names]
         table = as_table(given, role, self.design, self.id_column)
         if role == "covariates" and isinstance(given, Sheet):
             self.aside = table

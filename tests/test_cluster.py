@@ -1,0 +1,160 @@
+"""One answer on every scheduler, and prompt errors from a cluster that cannot do the job."""
+
+import json
+import os
+
+import dask
+import dask.array
+import distributed
+import numpy as np
+import psutil
+import pytest
+from helpers import assert_same, free_port, genotypes, write_bed
+
+import dspur
+from dspur import InputError, RunError
+from dspur.data.sources import Source
+from dspur.engine import fitting, plan, runner
+
+
+@pytest.fixture
+def cohort(rng, tmp_path):
+    X = genotypes(rng, 150, 6000, stay=0.9)
+    return write_bed(tmp_path / "x.bed", X), X, X[:, 9] + rng.standard_normal(150) > 1
+
+
+@pytest.fixture
+def fine(monkeypatch):
+    """Many small tasks, several graphs and several waves, as a large job has."""
+    monkeypatch.setattr(runner.Runner, "task_count", lambda *_: 23)
+    monkeypatch.setattr(runner, "_MOST_TASKS", 8)
+    monkeypatch.setattr(fitting, "_WAVE_BYTES", 2**18)
+
+
+TESTS = {
+    "check": lambda X, y, **o: dspur.discovery_test(X, y, max_size=4, **o),
+    "scan": lambda X, y, **o: dspur.association_scan(X, y, top=20, min_mac=0, **o),
+    "exogeneity": dspur.exogeneity_test,
+    "kinship": lambda X, y, **o: dspur.discovery_test(X, y, max_size=2, kinship="auto", pcs=1, **o),
+}
+
+
+@pytest.mark.parametrize("name", TESTS)
+def test_one_answer_everywhere(cohort, client, monkeypatch, request, name):
+    bed, X, y = cohort
+    monkeypatch.setattr(plan, "fits_in_memory", lambda *_: False)
+
+    def answer(design, scheduler):
+        return TESTS[name](design, y, scheduler=scheduler, rng=1, n_resamples=300).to_dict()
+
+    on_disk, in_memory = answer(bed, "synchronous"), answer(X, "synchronous")
+    request.getfixturevalue("fine")
+    assert_same(answer(bed, client), on_disk)
+    assert_same(answer(X, client), in_memory)
+    assert_same(answer(dask.array.from_array(X, chunks=(40, 777)), "threads"), in_memory)
+
+
+def test_estimators_selectors_and_conversion_on_a_cluster(cohort, client, tmp_path):
+    bed, X, y = cohort
+    np.testing.assert_allclose(
+        dspur.Lasso(0.05, scheduler=client).fit(bed, y).coef_,
+        dspur.Lasso(0.05).fit(X, y).coef_,
+        atol=1e-8,
+    )
+    for options in ({"selector": dspur.Lasso(0.1)}, {"search": "exact"}):
+        here, there = (
+            dspur.discovery_test(
+                X[:, :50], y, max_size=3, n_resamples=19, rng=1, scheduler=s, **options
+            )
+            for s in (None, client)
+        )
+        assert_same(here.to_dict(), there.to_dict())
+    np.testing.assert_array_equal(
+        dspur.convert(bed, tmp_path / "x.zarr", scheduler=client).array.compute(), X
+    )
+
+
+def test_the_current_client_and_a_scheduler_file_are_used(cohort, client, cli, tmp_path):
+    bed, _, _y = cohort
+    with (
+        client.as_current(),
+        dask.config.set(scheduler="dask.distributed"),
+        distributed.get_task_stream(client) as stream,
+    ):
+        truth = dspur.null_distribution(bed, rng=1).to_dict()
+    assert any("scan" in str(task["key"]) for task in stream.data)
+    (tmp_path / "scheduler.json").write_text(json.dumps({"address": client.scheduler.address}))
+    for where in ("scheduler.json", client.scheduler.address):
+        assert cli("null", bed, "--seed", 1, "--json", "--scheduler", where) == truth
+
+
+def test_data_on_disk_never_passes_through_the_client(cohort, client, monkeypatch):
+    design = dspur.open(cohort[0])
+    monkeypatch.setattr(
+        type(design.source), "read", lambda *_: pytest.fail("the client read the design")
+    )
+    assert (
+        dspur.association_scan(design, cohort[2], scheduler=client, rng=1).hits["significant"].any()
+    )
+
+
+def test_many_replicates_of_few_features_use_every_worker(rng, client):
+    with distributed.get_task_stream(client) as stream:
+        dspur.null_distribution(
+            rng.standard_normal((300, 900)), n_resamples=200_000, scheduler=client
+        )
+    assert len({task["worker"] for task in stream.data if "scan" in str(task["key"])}) == 2
+
+
+def test_graphs_stay_small_at_a_hundred_million_features(monkeypatch):
+    class Vast(Source):
+        shape, dtype, packed = (500_000, 10**8), np.dtype(np.float32), True
+
+        def read(self, start, stop):
+            raise AssertionError
+
+    def count(self, tasks, ticks=()):
+        raise InterruptedError(sum(len(task.dask) for task in tasks))
+
+    monkeypatch.setattr(runner.Runner, "compute", count)
+    with pytest.raises(InterruptedError) as stop:
+        dspur.null_distribution(dspur.Design(Vast(), dspur.data.features.Features(10**8)))
+    assert 100 < stop.value.args[0] < 4000
+
+
+def test_everything_listens_on_loopback(client):
+    pids = [os.getpid(), *client.run(os.getpid).values()]
+    sockets = [
+        c
+        for pid in pids
+        for c in psutil.Process(pid).net_connections()
+        if c.status == psutil.CONN_LISTEN
+    ]
+    assert len(sockets) >= 3 and {c.laddr.ip for c in sockets} == {"127.0.0.1"}
+
+
+def test_bad_input_found_by_a_worker_is_named(study, client):
+    with pytest.raises(InputError, match="'g5'"):
+        dspur.discovery_test(study[0].assign(g5=np.inf), study[1], scheduler=client)
+
+
+def test_a_cluster_that_cannot_do_the_job_says_why(cohort, client, monkeypatch):
+    bed, X, _ = cohort
+    with dask.config.set({"dspur.timeout": 0.5}):
+        with pytest.raises(RunError, match="Cannot reach the scheduler"):
+            dspur.null_distribution(X, scheduler=f"tcp://127.0.0.1:{free_port()}")
+        with pytest.raises(RunError, match="neither a scheduler file"):
+            dspur.null_distribution(X, scheduler="absent.json")
+        local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        with (
+            distributed.LocalCluster(n_workers=0, **local) as empty,
+            pytest.raises(RunError, match="no workers"),
+        ):
+            dspur.null_distribution(X, scheduler=empty.scheduler_address)
+    design = dspur.open(bed)
+    bed.unlink()
+    with pytest.raises(RunError, match=r"worker at .* cannot read the design"):
+        dspur.null_distribution(design, scheduler=client)
+    monkeypatch.setattr(dspur, "__version__", "99")
+    with pytest.raises(RunError, match="this is dspur 99"):
+        dspur.null_distribution(X, scheduler=client)
