@@ -47,6 +47,9 @@ SAVED = {
     "capitals": lambda t: text(t.rename(str.upper)),
     "another order": lambda t: text(t.sample(frac=1, random_state=0)),
     "samples in columns": lambda t: text(t.T),
+    "IDs last": lambda t: text(t.assign(sample=t.index), index=False),
+    "remarks": lambda t: text(t.assign(remarks="checked")),
+    "units": lambda t: text(t).replace("\n", "\n" + ",(kg)" * t.shape[1] + "\n", 1),
     "minus signs": lambda t: text(t).replace(",-", ",−"),
 }
 
@@ -95,6 +98,12 @@ def test_two_levels_of_text(study, tmp_path):
         assert best(X, response) == best(X, y > 0)
     with pytest.raises(InputError, match=r"has 3: .*'unsure'"):
         best(X, labels.mask(y < -3, "unsure"))
+
+
+def test_a_row_of_totals_is_not_a_sample(study, tmp_path):
+    table = study[0].assign(y=study[1])
+    pd.concat([table, table.sum().to_frame("Total").T]).to_csv(tmp_path / "all.csv")
+    assert best(tmp_path / "all.csv", "y") == best(*study)
 
 
 def test_ids_are_text(study, tmp_path):

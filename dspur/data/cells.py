@@ -50,6 +50,15 @@ def is_number(cell: str) -> bool:
     return True
 
 
+def is_text(cells: Sequence[str]) -> bool:
+    """Whether some of the cells are present and none of those is a number."""
+    try:
+        numbers(cells)
+    except CellError as error:
+        return error.share == 0
+    return False
+
+
 def _blanked(text: Any) -> Any:
     text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
     return pc.if_else(pc.is_in(text, _MISSING_NUMBERS), None, text)
@@ -61,7 +70,7 @@ def _matches(text: Any, pattern: str) -> Array:
 
 def _normalised(cells: Any) -> Any:
     """Plain spellings of signs, decimal commas and separators of thousands."""
-    text = pc.replace_substring(_blanked(cells), "−", "-")
+    text = pc.replace_substring(pc.utf8_normalize(_blanked(cells), "NFKC"), "−", "-")
     text = pc.replace_substring_regex(text, r"(\d)[ '’\x{a0}\x{202f}](\d{3})", r"\1\2")
     groups, decimal = _matches(text, _COMMA_GROUPS), _matches(text, _COMMA_DECIMAL)
     point = _matches(text, r"\.") & _matches(text, _NUMBER)

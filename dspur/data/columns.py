@@ -57,11 +57,24 @@ def interpret(column: pd.Series, where: str, plink: bool) -> Array | pd.Categori
 
 def categories(column: pd.Series, plink: bool, fold: bool = True) -> pd.Categorical:
     """Labels, whatever their letter case, except in pairs of letters like the genotypes AA and Aa."""
-    text = column.astype(str).str.strip()
-    folded = text.str.casefold()
+    text = column.astype(str).str.normalize("NFKC").str.strip()
+    folded = text.str.casefold().str.replace(r"(?<=\w\w)\.$", "", regex=True)
     missing = column.isna() | folded.isin([*MISSING, *(["-9", "none"] if plink else [])])
     labels = folded.where(text.str.len() != 2, text) if fold else text
     return pd.Categorical(labels.where(~missing))
+
+
+def is_remark(column: pd.Series) -> bool:
+    """Whether a column is text that cannot be a response, having one level or more than two."""
+    try:
+        values = interpret(column, "", False)
+    except InputError:
+        return False
+    return (
+        isinstance(values, pd.Categorical)
+        and values.categories.dtype.kind == "O"
+        and len(values.categories) != 2
+    )
 
 
 def as_response(column: pd.Series, where: str, plink: bool) -> tuple[Array, str]:

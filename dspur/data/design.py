@@ -40,6 +40,7 @@ class Design:
     genotypes: bool = False
     phenotypes: pd.DataFrame = field(default_factory=pd.DataFrame)
     numbered: bool = False  # `ids` are a DataFrame's default index, which may mean nothing
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         n, p = self.shape

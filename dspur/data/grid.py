@@ -16,25 +16,29 @@ from dspur.errors import InputError
 Row = tuple[int, list[str]]  # the line number and the cells
 SEPARATORS = "\t;,| "
 _LOOK = 40  # lines that decide the layout
-_COMMENT = re.compile(r'"?(##|# |#\s*$|#\d|sep=.\s*$)')
+_UNIT = re.compile(r"|-+|units?|\(.*[^\d.)].*\)|\[.*\]", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_COMMENT = re.compile(r'"?(##|# |#\s*$|#\d|```|sep=.\s*$)')
 
 
 def rows(file: File) -> Iterator[Row]:
-    """Every row that is not empty, a title or a comment, each as long as the first.
+    """Every row that is not empty, a title, units, totals or a comment, each as long as the first.
 
     A header that is one cell short, as R writes it, gains an empty first cell.
     """
-    found = (row for row in cells(file) if any(cell.strip() for cell in row[1]))
+    found: Iterator[Row] = (row for row in cells(file) if any(cell.strip() for cell in row[1]))
     head = _head(found)
     if not head:
         raise InputError(f"{file} is empty.")
+    head = [row for number, row in enumerate(head) if not (number and _is_units(row[1]))]
     head = head[_titles([row for _, row in head]) :]
     header, body = head[0][1], [row for _, row in head[1:]]
     if body and len(header) == _usual(map(len, body)) - 1 and any(row[-1] for row in body):
         header.insert(0, "")
     used = [_filled(row) for _, row in head]
     width, margin = max(high for _, high in used), min(low for low, _ in used)
-    for line, row in itertools.chain(head, found):
+    found = _without_totals(itertools.chain(head, found))
+    for line, row in found:
         if len(row) != width:
             if len(row) < width and _filled(row)[1] <= 1 and not is_number(row[0][:1]):
                 if any(True for _ in found):
@@ -108,6 +112,21 @@ def _head(found: Iterator[Row]) -> list[Row]:
     return head
 
 
+def _is_units(row: list[str]) -> bool:
+    """Whether a row has no label and only units, such as (kg) or [%], or dashes."""
+    return len(row) > 1 and all(_UNIT.fullmatch(cell.strip()) for cell in row)
+
+
+def _without_totals(found: Iterator[Row]) -> Iterator[Row]:
+    """Rows of totals and means under a table are not samples."""
+    held: list[Row] = []
+    for row in found:
+        held.append(row)
+        if not _TOTAL.fullmatch(row[1][0].strip()):
+            yield from held
+            held.clear()
+
+
 def _filled(row: list[str]) -> tuple[int, int]:
     """The span of the cells that are not empty."""
     low = next(i for i, cell in enumerate(row) if cell.strip())
@@ -124,7 +143,8 @@ def _titles(head: list[list[str]]) -> int:
     for count, (row, below) in enumerate(itertools.pairwise(head)):
         used, word = _filled(row)[1], not is_number(lasts[count + 1])
         # A word that stands once in the last column, below this row, is the header's.
-        heading = word and lasts.count(lasts[count + 1]) == 1
+        shapes = [re.sub(r"\d+", "0", other[0]) for other in head[count + 1 : count + 3]]
+        heading = word and lasts.count(lasts[count + 1]) == 1 and len(set(shapes)) == len(shapes)
         ragged = not length - 1 <= len(row) <= length + 1
         brief = used < width - 1 and used <= margin + 2 and _filled(below)[1] == width
         alone = used == margin + 1 < width and len(row) == length and word

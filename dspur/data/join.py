@@ -99,7 +99,7 @@ def _comparable(ours: pd.Index, theirs: pd.Index, name: str) -> tuple[pd.Index, 
     matched = theirs.isin(ours).sum()
     if matched == min(len(ours), len(theirs)):
         return ours, theirs
-    folded = ours.str.casefold(), theirs.str.casefold()
+    folded = [labels.str.normalize("NFKC").str.casefold() for labels in (ours, theirs)]
     if folded[0].nunique() == ours.nunique() and folded[1].nunique() == theirs.nunique():
         ours, theirs = folded
         matched = theirs.isin(ours).sum()

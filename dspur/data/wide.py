@@ -1,6 +1,7 @@
 """Designs in text: CSV and its kin, GCT, and PLINK's .raw and .traw, with features in rows or columns."""
 
 import itertools
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from dspur.data import grid
-from dspur.data.cells import CellError, is_number, numbers
+from dspur.data.cells import CellError, is_number, is_text, numbers
 from dspur.data.design import Design
 from dspur.data.features import Features, variants
 from dspur.data.files import File
 from dspur.data.raw import Spool
-from dspur.errors import InputError
+from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array
 
 _SAMPLE_WORDS = (
@@ -77,8 +78,16 @@ def read_text(file: File, hints: Hints) -> Design:
     if headless:
         head.insert(0, first)
         header = [""] * len(header)
-    words = [word(name) for name in header[:12]]
-    lead = _label_columns(words, [row for _, row in head], hints)
+    body = [row for _, row in head]
+    lead = _label_columns([word(name) for name in header[:12]], body, hints)
+    # Columns of text, and the one named as the IDs, move to the left with the labels.
+    aside = _other_labels(header, body, lead, hints)
+    if aside:
+        order = [*range(lead), *aside, *np.setdiff1d(range(lead, len(header)), aside)]
+        header, pick = [header[i] for i in order], operator.itemgetter(*order)
+        rows = ((line, list(pick(row))) for line, row in rows)
+        head, lead = [(line, list(pick(row))) for line, row in head], lead + len(aside)
+    words = [word(name) for name in header[: max(lead, 12)]]
     key = next((i for i in range(lead) if SAMPLE_NAME.fullmatch(words[i])), 0)
     if hints.id_column and word(hints.id_column) in words[:lead]:
         key = words.index(word(hints.id_column))
@@ -109,7 +118,14 @@ def read_text(file: File, hints: Hints) -> Design:
     if words[:2] == ["fid", "iid"]:
         sample_ids = side[[0, 1]].set_axis(["FID", "IID"], axis=1)
     features = Features.of(names) if names else Features(source.shape[1])
-    return Design(source, features, sample_ids if samples else None, str(file))
+    design = Design(source, features, sample_ids if samples else None, str(file))
+    texts = [i for i in range(lead - len(aside), lead) if i != key]
+    if texts and not transposed:
+        design.phenotypes = side[texts].set_axis([header[i] for i in texts], axis=1)
+        design.notes = (
+            f"The columns {listed(design.phenotypes)} of {file} are text, so not features.",
+        )
+    return design
 
 
 def _gct_rows(file: File) -> Iterator[grid.Row]:
@@ -173,6 +189,30 @@ def _label_columns(words: list[str], head: list[list[str]], hints: Hints) -> int
         if not label:
             break
     return lead
+
+
+def _other_labels(header: list[str], head: list[list[str]], lead: int, hints: Hints) -> list[int]:
+    """The few columns beyond the first `lead` that hold no values."""
+    ids = (
+        {word(hints.id_column)}
+        if hints.id_column
+        else set()
+        if lead
+        else {"sample", "sampleid", "id", "iid"}
+    )
+    named = [i for i in range(lead, len(header)) if word(header[i]) in ids] if ids else []
+    suspects = (
+        {
+            i
+            for row in head[:20]
+            for i in range(lead, len(row))
+            if row[i].strip()[:1].isalpha() or row[i].count("-") == 2 or row[i].count("/") == 2
+        }
+        if len(header) < 2**15
+        else set()
+    )
+    texts = [i for i in suspects if is_text([row[i] for row in head])]
+    return sorted({*named[:1], *texts}) if 2 * len(texts) < len(header) else []
 
 
 def _stripes(

@@ -36,7 +36,9 @@ def kernel(function: _Function) -> _Function:
 
 def helper(function: _Function) -> _Function:
     """Compile a function that only kernels call; without Python wrappers it compiles sooner."""
-    return numba.njit(**_POLICY | {"no_cpython_wrapper": True})(function)
+    options: dict[str, Any] = {"no_cpython_wrapper": True, **_POLICY}
+    compiled: Any = numba.njit(**options)(function)
+    return compiled
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dspur.data import grid
-from dspur.data.columns import as_response, categories, interpret
+from dspur.data.columns import as_response, categories, interpret, is_remark
 from dspur.data.design import Design, as_text
 from dspur.data.files import File
 from dspur.data.join import join
@@ -51,7 +51,7 @@ class Variables:
 
     def __init__(self, design: Design, id_column: str | None) -> None:
         self.design, self.id_column = design, id_column
-        self.notes: list[str] = []
+        self.notes = list(design.notes)
         self.own = Table(design.name, design.phenotypes, plink=design.genotypes, aligned=True)
         self.home: Table | None = None  # the response's table
         self.aside: Table | None = None  # the file of covariates
@@ -75,6 +75,14 @@ class Variables:
             names = [str(name) for name in self.home.columns]
             if self.home.plink and len(free) > 1:  # a .fam or .psam also gives the sex
                 free = [i for i in free if word(names[i]) != "sex"]
+            remarks = (
+                [i for i in free if is_remark(self.home.columns.iloc[:, i])]
+                if len(free) > 1
+                else []
+            )
+            if 0 < len(remarks) < len(free):
+                free = [i for i in free if i not in remarks]
+                self.notes.append(f"Did not test the text in {listed(names[i] for i in remarks)}.")
             tables = [replace(self.home, columns=self.home.columns.iloc[:, free])]
         found = {}
         for table in tables:
@@ -96,6 +104,8 @@ class Variables:
                 found[label] = interpret(
                     self._lined_up(table, cells), self._where(name, table), table.plink
                 )
+        if empty := [name for name, column in found.items() if pd.isna(column).all()]:
+            raise InputError(f"The covariate {listed(empty)} has no values for these samples.")
         return found
 
     def labels(self, given: Any, role: str) -> Array | None:
@@ -138,6 +148,8 @@ class Variables:
                     )
                 return np.isin(np.arange(n), items)
             listing, name = pd.DataFrame({"ID": as_text(items)}), "the samples to keep"
+        if listing.empty:
+            raise InputError(f"There are no samples in {name}.")
         if ids is None:
             raise InputError(f"Samples cannot be kept by ID: {self.design.name} has no IDs.")
         listing = listing.drop_duplicates()

@@ -1,0 +1,185 @@
+"""The LASSO and the subset searches against other tools. Needs R with glmnet and leaps."""
+
+import multiprocessing
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+from common import SHARED, factor_design, fastest, np, process, seconds, table
+
+import dspur
+from dspur import reference
+
+rng, PATIENCE = np.random.default_rng(0), 20
+
+
+def r_seconds(script):
+    return float(process("Rscript", "-e", script)[2].split()[-1])
+
+
+def real(name):
+    X = dspur.open(SHARED / "data" / name / "X.csv.gz").array.compute()
+    return X, np.loadtxt(SHARED / "data" / name / "y.csv", delimiter=",", skiprows=1, usecols=1)
+
+
+def patiently(function, warm_up):
+    """Its time and result, or None if it takes more than PATIENCE seconds once warm."""
+    context = multiprocessing.get_context("fork")
+    queue = context.Queue()
+
+    def work():
+        warnings.simplefilter("ignore")
+        warm_up()
+        queue.put(None)
+        queue.put(fastest(function, repeats=1))
+
+    (child := context.Process(target=work)).start()
+    queue.get()
+    try:
+        return queue.get(timeout=PATIENCE)
+    except multiprocessing.queues.Empty:
+        return None
+    finally:
+        child.kill()
+
+
+def lasso(folder):
+    """100 penalties on 500 × 200,000. The peers keep their default accuracy, which is looser."""
+    import skglm
+    from sklearn.linear_model import lasso_path
+
+    X = np.asfortranarray(reference.standardise(rng.standard_normal((500, 200_000)))) * np.sqrt(500)
+    y = reference.residuals(X[:, :20] @ rng.standard_normal(20) + 2 * rng.standard_normal(500))
+    ours, path = fastest(dspur.Lasso(scheduler="synchronous").path, X, y, repeats=2)
+    alphas = path.alphas
+
+    def breach(last):
+        """How far the last fit breaks the optimality conditions, as a share of its penalty."""
+        return f"{max(np.abs((y - X @ last) @ X).max() / 500 / alphas[-1] - 1, 0):.0e}"
+
+    rows = [("dspur", seconds(ours), "", breach(path.coefs[:, [-1]].toarray()[:, 0]))]
+    for name, values in (("X", X.T), ("y", y), ("alphas", alphas)):
+        values.tofile(folder / name)
+    theirs = r_seconds(
+        f'setwd("{folder}"); suppressMessages(library(glmnet)); glmnet.control(fdev=0, devmax=1);'
+        'X <- matrix(readBin("X", "double", 1e8), 500); y <- readBin("y", "double", 500);'
+        'time <- system.time(fit <- glmnet(X, y, lambda=readBin("alphas", "double", 100), standardize=FALSE));'
+        'writeBin(as.numeric(fit$beta[, 100]), "last"); cat(time[["elapsed"]])'
+    )
+    rows.append(
+        ("glmnet", seconds(theirs), f"{theirs / ours:.1f}×", breach(np.fromfile(folder / "last")))
+    )
+    for name, fit in (
+        ("skglm", lambda X, alphas: skglm.Lasso(fit_intercept=False).path(X, y, alphas)[1][:, -1]),
+        ("scikit-learn", lambda X, alphas: lasso_path(X, y, alphas=alphas)[1][:, -1]),
+    ):
+        found = patiently(
+            lambda fit=fit: fit(X, alphas), lambda fit=fit: fit(X[:, :50], alphas[:30])
+        )
+        late = (name, f"over {PATIENCE} s", f"over {PATIENCE / ours:.0f}×", "")
+        rows.append(
+            late
+            if found is None
+            else (name, seconds(found[0]), f"{found[0] / ours:.1f}×", breach(found[1]))
+        )
+    table(["LASSO path", "time", "÷ dspur", "optimality breach"], rows)
+
+
+def exact(folder):
+    X, y = real("gasoline")
+    np.savetxt(folder / "gasoline", np.column_stack([y, X]))
+    ours, best = fastest(
+        dspur.max_correlation, X, y, size=3, search="exact", scheduler="synchronous"
+    )
+    theirs = r_seconds(
+        f'library(leaps); d <- as.matrix(read.table("{folder}/gasoline"));'
+        "time <- system.time(suppressWarnings(capture.output(leaps:::leaps.exhaustive(leaps:::leaps.setup("
+        'd[, -1], d[, 1], nvmax=3, warn.dep=FALSE), really.big=TRUE)))); cat(time[["elapsed"]])'
+    )
+    table(
+        ["gasoline, size 3", "leaps", "dspur", "ratio"],
+        [(f"R = {best.correlation:.6f}", seconds(theirs), seconds(ours), f"{theirs / ours:.0f}×")],
+    )
+
+
+def searches(_):
+    """Mean R on the same Gaussian replicates; differences are in the null's standard deviations."""
+    from abess import LinearRegression
+
+    from dspur.study.cases import Study
+    from dspur.study.options import Options
+
+    def rows():
+        for name, X, size, certify in [
+            ("gasoline", real("gasoline")[0], 3, True),
+            ("riboflavin", real("riboflavin")[0], 2, True),
+            ("Gaussian", rng.standard_normal((100, 300)), 3, True),
+            ("factors", factor_design(rng, 100, 30), 6, True),
+            ("riboflavin", real("riboflavin")[0], 10, False),
+            ("Gaussian", rng.standard_normal((400, 5000)), 10, False),
+        ]:
+            options = {"max_size": size, "rng": 1, "scheduler": "synchronous"}
+            ours, null = fastest(dspur.null_distribution, X, **options)
+            fits, count = null.samples["multiplier"][:, -1], 100
+            study = Study(X, None, Options(rng=1), needs_response=False)
+            noise = study.nulls(study.cases[0])[0].explicit(1 + np.arange(count))[
+                :, np.argsort(study.cases[0].layout.rows)
+            ]
+
+            def abess(X=X, noise=noise, size=size):
+                return [
+                    np.flatnonzero(LinearRegression(support_size=size, thread=1).fit(X, y).coef_)
+                    for y in noise
+                ]
+
+            theirs, supports = fastest(abess, repeats=1)
+            peer = np.mean(
+                [
+                    reference.multiple_correlation(X[:, s], y)
+                    for s, y in zip(supports, noise, strict=True)
+                ]
+            )
+            gap = ""
+            if certify:
+                best = dspur.null_distribution(X, search="exact", n_resamples=count, **options)
+                gap = f"{(fits[:count] - best.samples['multiplier'][:count, -1]).mean() / fits.std():+.2f}"
+            lead = f"{(fits[:count].mean() - peer) / fits.std():+.2f}"
+            yield (
+                "{}, {} × {:,}".format(name, *X.shape),
+                size,
+                gap,
+                lead,
+                f"{theirs / count / (ours / len(fits)):.0f}×",
+            )
+
+    table(
+        ["design", "size", "default less exact", "default less abess", "speed against abess"],
+        rows(),
+    )
+
+
+def tail(_):
+    """The fitted tail of 999 replicates where a million put the p-value: median (range) of 20 seeds."""
+
+    def rows():
+        for name, size in [("riboflavin", 1), ("colon", 1), ("gasoline", 1), ("gasoline", 3)]:
+            X, y = real(name)
+            options = {"max_size": size, "method": "permutation"}
+            many = dspur.null_distribution(X, y, n_resamples=10**6, rng=0, **options)
+            few = [dspur.null_distribution(X, y, rng=seed, **options) for seed in range(1, 21)]
+            cells = []
+            for level in (1e-3, 1e-4, 1e-5):
+                ratios = [
+                    null.tail_pvalue(many.quantile(1 - level, size), size) / level for null in few
+                ]
+                cells.append(f"{np.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})")
+            yield name, size, *cells
+
+    table(["design", "size", "estimate ÷ truth at 10⁻³", "at 10⁻⁴", "at 10⁻⁵"], rows())
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["lasso", "exact", "searches", "tail"]:
+        with tempfile.TemporaryDirectory() as scratch:
+            globals()[name](Path(scratch))
