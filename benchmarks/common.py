@@ -9,6 +9,9 @@ from pathlib import Path
 
 for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow the baselines
     os.environ.pop(_name, None)
+if os.environ.get("DSPUR_AVX2"):  # hold both sides to AVX2
+    os.environ.update(OPENBLAS_CORETYPE="Haswell", NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="")
+    os.environ["NPY_DISABLE_CPU_FEATURES"] = "X86_V4 AVX512_ICL AVX512_SPR"
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", DASK_NUM_WORKERS="1")
 
 import numpy as np  # noqa: E402

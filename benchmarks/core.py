@@ -142,7 +142,7 @@ def precision():
     """The standard deviation of the 95% threshold over 400 seeds, over that of independent draws."""
 
     def rows():
-        for n in (100, 400, 3100):
+        for n in (41, 330, 2570):  # where families are largest against n
             p = 300
             designs = {
                 "independent": rng.standard_normal((n, p)),

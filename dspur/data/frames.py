@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dspur.data import raw
 from dspur.data.design import Design, as_text, index_ids, is_default
 from dspur.data.features import Features
 from dspur.data.files import File
-from dspur.data.raw import Spool
 from dspur.data.sources import Dense, Source, Sparse
 from dspur.data.wide import NEUTRAL_NAME, SAMPLE_NAME, Hints, word
 from dspur.errors import InputError, listed
@@ -50,10 +50,13 @@ class Parquet(Source):
         self.grain = max(1, min(len(names) // 16, 2**24 // max(n, 1)))
 
     def read(self, start: int, stop: int) -> Block:
+        return self.take(np.arange(start, stop))
+
+    def take(self, columns: Array) -> Block:
         import pyarrow.parquet
 
         with self.files[0].open() as stream:
-            names = self.names[start:stop].to_pylist()
+            names = self.names.take(columns).to_pylist()
             table = pyarrow.parquet.ParquetFile(stream).read(names, use_threads=False)
         return _values(table).T
 
@@ -82,10 +85,12 @@ def read_parquet(file: File, hints: Hints) -> Design:
                 down = as_text(range(counted["start"], counted["stop"], counted["step"]))
         if hints.transposed(file, str(keys[0]) if keys else "", down, names):
             batches = parquet.iter_batches(max(1, 2**22 // len(names)), columns=names)
-            source = Spool(_values(batch).T for batch in batches).source(file, True)
+            source = raw.Spool(_values(batch).T for batch in batches).source(file, True)
             features = Features.of(down) if down else Features(source.shape[1])
             return Design(source, features, pd.DataFrame({"ID": names}), str(file))
-    source = Parquet(file, names, parquet.metadata.num_rows)
+        source = Parquet(file, names, parquet.metadata.num_rows)
+        if len(names) * source.column_bytes <= raw.MEMORY_BYTES:  # once is quicker than every pass
+            source = Dense(_values(parquet.read(names)).T)
     return Design(
         source, Features.of(names), pd.DataFrame({"ID": down}) if down else None, str(file)
     )
@@ -98,5 +103,7 @@ def _is_numeric(kind: Any) -> bool:
 
 def _values(table: Any) -> Array:
     """A row of float64 for each column of an Arrow table."""
-    columns = (column.cast(pa.float64(), safe=False) for column in table.columns)
-    return np.stack([column.to_numpy(zero_copy_only=False) for column in columns])
+    values = np.empty((table.num_columns, table.num_rows))
+    for row, column in zip(values, table.columns, strict=True):
+        row[:] = column.to_numpy(zero_copy_only=False)
+    return values

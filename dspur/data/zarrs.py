@@ -56,10 +56,14 @@ class Alleles(_Stored):
 
     def read(self, start: int, stop: int) -> Block:
         alleles = self.array[start:stop]
-        counts, missing = np.zeros(alleles.shape[:2], np.int8), alleles[:, :, 0] == -2
-        for copy in np.moveaxis(alleles, 2, 0):  # −1 is missing; −2 pads a call of lower ploidy
-            counts += copy > 0
-            missing |= copy == -1
+        counts, missing = np.zeros(alleles.shape[:2], np.int8), np.ones(alleles.shape[:2], bool)
+        unknown = ~missing
+        # −1 is missing; −2 pads a call of lower ploidy.
+        for copy in map(np.ascontiguousarray, np.moveaxis(alleles, 2, 0)):
+            counts += (copy > 0).view(np.int8)
+            missing &= copy == -2
+            unknown |= copy == -1
+        missing |= unknown
         if self.packed:
             return pack(counts | -missing.view(np.int8))
         return np.where(missing, np.float32(np.nan), counts).T

@@ -74,7 +74,10 @@ class Runner:
             ]
         }
         options = watch if keys else {}
-        return list(dask.compute(*tasks, scheduler=self.get, optimize_graph=False, **options))
+        # Building the plain graph here skips Dask's optimisers, which would cost more than small jobs.
+        layers = {name: layer for task in tasks for name, layer in task.dask.layers.items()}
+        graph = {key: node for layer in layers.values() for key, node in layer.items()}
+        return list(self.get(graph, [task.key for task in tasks], **options))
 
     def stretches(self, label: str, total: int, each: int = 1, most: int = 0) -> Iterator[slice]:
         """Split `total` units of `each` tasks into graphs that are small, and short if journalled."""

@@ -3,35 +3,53 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import dask
 import numpy as np
 import pandas as pd
 
 from dspur.data.features import Features
-from dspur.engine.passes import Blocks, each_span, gather
+from dspur.engine.passes import Blocks, each_span
+from dspur.engine.runner import share
 from dspur.engine.shards import Shards
 from dspur.inference.null import NullDistribution, nominal_pvalue
 from dspur.kernels import scan
-from dspur.kernels.blocks import Array
+from dspur.kernels.blocks import Array, Block, select
 from dspur.kernels.layout import Layout
-from dspur.kernels.panels import FATES
+from dspur.kernels.panels import FATES, finite_columns
 from dspur.kernels.scan import Top, correlate
 from dspur.study.cases import Case
-
-_GATHERED_CELLS = 2**22
 
 
 def exact(shards: Shards, case: Case, positions: Array) -> pd.DataFrame:
     """The measurements of some columns, in float64, indexed by position."""
-    parts, positions = [], np.sort(positions)
-    for part in np.array_split(positions, len(positions) * shards.n // _GATHERED_CELLS + 1):
-        values = raw = gather(shards, case.layout, part)
-        if case.before:
-            raw = gather(case.before[0], case.before[1].layout, part)
-        unit, lengths = case.layout.standardise(values)
-        present = np.count_nonzero(raw == raw, axis=1)
-        means = np.nansum(raw, axis=1) / present
-        parts.append(_measured(case, part, unit @ case.response, lengths, means, present, 0))
-    return pd.concat(parts)
+    positions, mine = np.sort(positions), share((case.layout, case.response))
+    pieces = len(positions) * shards.column_bytes * 4 // shards.runner.budget + 1
+    pieces = max(pieces, shards.runner.task_count(len(positions) * shards.n * 1e-8))
+    tasks = [
+        dask.delayed(_exact)(
+            shards.take(part), case.before and case.before[0].take(part), share(part), mine
+        )
+        for part in np.array_split(positions, pieces)
+    ]
+    r, lengths, means, present = np.hstack(shards.runner.compute(tasks))
+    return _measured(case, positions, r, lengths, means, present, 0)
+
+
+def _exact(
+    block: Block, unwhitened: Block | None, positions: Array, case: tuple[Layout, Array]
+) -> Array:
+    (layout, response), found = case, np.empty((4, len(positions)))
+    step = max(16, 2**17 // layout.n)
+    for part in (slice(start, start + step) for start in range(0, len(positions), step)):
+        raw = values = finite_columns(select(block, part), positions[part], layout)
+        if unwhitened is not None:
+            raw = finite_columns(select(unwhitened, part), positions[part], layout)
+        unit, lengths = layout.standardise(values)
+        present = raw == raw
+        counts = np.count_nonzero(present, axis=1)
+        totals = raw.sum(axis=1) if present.all() else np.nansum(raw, axis=1)
+        found[:, part] = unit @ response, lengths, totals / counts, counts
+    return found
 
 
 def ranked(measured: pd.DataFrame) -> pd.DataFrame:

@@ -35,6 +35,10 @@ class Scheme:
         """Families of one: the plain matrix product."""
         return cls(1, np.zeros(n, np.int64), np.empty(0, np.int64))
 
+    @property
+    def kind(self) -> str:
+        return "dense" if self.shifts == 1 else "families"
+
     @cached_property
     def members(self) -> Array:
         """Positions, bucket by bucket."""
@@ -65,14 +69,18 @@ class Batch:
     scheme: Scheme
     weights: Array
     lengths: Array  # of each replicate, once the covariates are projected out
-    # What `weights` holds: "families" (groups × members × GROUP), the "spectrum" of a series to
-    # shift, or "partials" (see `Partials`).
-    kind: str = "families"
+    # What `weights` holds: "families" (groups × members × GROUP), "dense" vectors, the "spectrum"
+    # of a series to shift, or "partials" (see `Partials`).
+    kind: str
 
 
 def _grouped(weights: Array, scheme: Scheme) -> Array:
+    """The weights in float32, padded to whole groups, in the order that the scan reads them."""
     grouped = np.zeros((padded(len(weights), GROUP), weights.shape[1]), np.float32)
-    grouped[: len(weights)] = weights[:, scheme.members]
+    if scheme.kind == "dense":
+        grouped[: len(weights)] = weights
+        return grouped
+    grouped[: len(weights)] = np.take(weights, scheme.members, axis=1)
     return np.ascontiguousarray(grouped.reshape(-1, GROUP, weights.shape[1]).transpose(0, 2, 1))
 
 
@@ -95,7 +103,9 @@ class Given:
 
     def batch(self, families: range) -> Batch:
         vectors, scheme = self.vectors[families.start : families.stop], Scheme.dense(self.layout.n)
-        return Batch(self.layout, scheme, _grouped(vectors, scheme), np.ones(len(vectors)))
+        return Batch(
+            self.layout, scheme, _grouped(vectors, scheme), np.ones(len(vectors)), scheme.kind
+        )
 
     def explicit(self, replicates: Array) -> Array:
         return self.vectors[replicates]
@@ -178,7 +188,16 @@ class Resamples:
             spectrum = np.fft.rfft(self.response).conj()
             along = np.fft.irfft(np.fft.rfft(layout.basis.T) * spectrum, layout.n)
             lengths = _lengths(1 - (along**2).sum(axis=0), 1)
-            return Batch(layout, scheme, spectrum.astype(np.complex64), lengths, "spectrum")
+            # An awkward length is quicker padded, with the two ends of the correlation added up.
+            from scipy.fft import next_fast_len
+
+            length = (
+                layout.n
+                if next_fast_len(layout.n) == layout.n and layout.n % 2 == 0
+                else 2 * next_fast_len(layout.n, True)
+            )
+            spectrum = np.fft.rfft(self.response, length).conj().astype(np.complex64)
+            return Batch(layout, scheme, spectrum, lengths, "spectrum")
         covariates = scheme.transform(layout.basis.T)
         scratch = np.empty((1, scheme.shifts)), np.array([scheme.shifts])
         step, parts = padded(2**20 // layout.n + 1, GROUP), []
@@ -192,7 +211,7 @@ class Resamples:
                 remove(scheme.transform(layout.group_sizes[None] ** -0.5), layout.groups)
             parts.append((_grouped(weights, scheme), _lengths(squares, total)))
         grouped, lengths = map(np.concatenate, zip(*parts, strict=True))
-        return Batch(layout, scheme, grouped, lengths)
+        return Batch(layout, scheme, grouped, lengths, scheme.kind)
 
     def raw(self, replicates: Array) -> Array:
         """The replicates themselves, one a row, before the covariates are projected out."""
@@ -293,7 +312,7 @@ def _shifts(layout: Layout, method: str, most: int) -> int:
     elif layout.clusters is not None:
         room = (int(layout.clusters.max()) + 1) // 3 if method == "wild" else 1
     else:
-        room = (layout.n - strata * (method == "permutation")) // 3
+        room = (layout.n - strata * (method == "permutation")) * 2 // 5
     shifts = min(most, 1 << max(room, 1).bit_length() - 1)
     # All members of a family of permutations share their block means.
     while method == "permutation" and shifts > 1:

@@ -235,7 +235,8 @@ def _search_all(
                 bar[r] = _NOTHING
         for low in range(0, count, 8):
             for gang in range(len(state)):
-                products_8x2(columns, low, directions[gang], n, scratch)
+                where = n, gang * width * _GANG, _GANG, LANES
+                products_8x2(columns, low, directions, where, scratch)
                 for k in range(16):
                     j, lane = low + (k >> 1), (k & 1) * LANES
                     at, lead = (gang * count + j) * 2 * _GANG + lane, gang * _GANG + lane

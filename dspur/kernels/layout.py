@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dspur.kernels.blocks import Array
+from dspur.kernels.simd import kernel
 
 # A column that keeps less than this share of its sum of squares is explained by the others.
 COLLINEAR = 1e-10
@@ -125,19 +126,14 @@ class Layout:
         explain comes back as zeros, with length 0.
         """
         values = np.array(values, np.float64, order="C")
-        missing = np.isnan(values)
-        first = np.take_along_axis(values, missing.argmin(axis=1)[:, None], axis=1)
-        values -= np.nan_to_num(first)
-        values[missing] = 0
-        scale = np.maximum(values.max(axis=1), -values.min(axis=1))
-        values /= np.where(scale > 0, scale, 1)[:, None]
-        values -= (values.sum(axis=1) / np.maximum(self.n - missing.sum(axis=1), 1))[:, None]
-        values[missing] = 0
-        before = np.einsum("ij,ij->i", values, values)
-        values = self.residuals(values)
-        after = np.einsum("ij,ij->i", values, values)
+        scale, before = np.empty((2, len(values)))
+        _centre(values, scale, before)
+        after = before
+        if self.freedom < self.n - 1:
+            values = self.residuals(values)
+            after = np.einsum("ij,ij->i", values, values)
         lengths = np.sqrt(np.where(after > COLLINEAR * before, after, 0))
-        values /= np.where(lengths > 0, lengths, np.inf)[:, None]
+        values *= 1 / np.where(lengths > 0, lengths, np.inf)[:, None]
         return values, lengths * scale
 
     def given(self, covariates: Array) -> "Layout":
@@ -145,3 +141,21 @@ class Layout:
         unit, _ = self.standardise(covariates)
         directions, singular, _ = np.linalg.svd(unit.T, full_matrices=False)
         return replace(self, basis=np.hstack([self.basis, directions[:, singular**2 > COLLINEAR]]))
+
+
+@kernel
+def _centre(values: Array, scale: Array, squares: Array) -> None:
+    """Centre each row in place, with NaN as zero, and divide it by `scale`, so squares stay finite."""
+    for row in range(len(values)):
+        first, total, count, largest = np.nan, 0.0, 0, 0.0
+        for value in values[row]:
+            if value == value:
+                first = value if count == 0 else first
+                total += value - first
+                largest, count = max(largest, abs(value - first)), count + 1
+        mean, factor, summed = total / max(count, 1), 1 / max(largest, 1e-300), 0.0
+        for i in range(values.shape[1]):
+            value = (values[row, i] - first - mean) * factor
+            values[row, i] = value = value if value == value else 0.0
+            summed += value * value
+        scale[row], squares[row] = 1 / factor, summed

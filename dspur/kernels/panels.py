@@ -63,7 +63,7 @@ class Panels:
         loader = Loader(self.block, layout.rows, height - 1)
         # Row-major blocks are read a few cache lines at a time, however long the columns are.
         fewest = 4 if loader.steps[1] == 1 else 1
-        count = min(max(_PANEL_BYTES // (height * LANES * 4), fewest), padded(total) // LANES)
+        count = min(max(_PANEL_BYTES // (height * LANES * 8) * 2, fewest), padded(total) // LANES)
         tiles = aligned((count, height, LANES))
         basis = np.zeros((padded(layout.basis.shape[1], 4), layout.n), np.float32)
         basis[: layout.basis.shape[1]] = layout.basis.T
@@ -91,7 +91,11 @@ class Panels:
 
 def finite_columns(block: Block, positions: Array, layout: Layout) -> Array:
     """The block's columns as rows of float64 in layout order; an infinity is an error."""
-    values = unpack(block).T[:, layout.rows].astype(np.float64)
+    values = unpack(block)
+    if values.strides[0] > values.strides[1]:
+        values = values[layout.rows].T.astype(np.float64, order="C")
+    else:
+        values = np.take(values.T, layout.rows, axis=1).astype(np.float64, copy=False)
     infinite = np.isinf(values).any(axis=1)
     if infinite.any():
         raise InfiniteValueError(int(positions[infinite.argmax()]))

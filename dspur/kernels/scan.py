@@ -12,6 +12,7 @@ from dspur.kernels.panels import FATES, Columns, Panels
 from dspur.kernels.scoring import (
     LAST_COLUMN,
     keep_best,
+    scan_dense,
     scan_tiles,
     tile_products,
     transform_tiles,
@@ -91,6 +92,8 @@ class Scanner:
         used = tiles[: padded(width) // LANES, : self.batch.layout.n]
         if self.batch.kind == "families":
             scan_tiles(tiles, first, width, scheme.members, scheme.starts, weights, buckets, *state)
+        elif self.batch.kind == "dense":
+            scan_dense(tiles, first, width, weights, buckets, *state)
         elif self.batch.kind == "spectrum":
             keep_best(_circular(used, weights).ravel(), first, *state)
         else:
@@ -110,9 +113,11 @@ def _circular(tiles: Array, spectrum: Array) -> Array:
     """Each column's products with all the circular shifts of a series."""
     from scipy import fft
 
-    spectra = fft.rfft(tiles, axis=1)
+    n, length = tiles.shape[1], 2 * (len(spectrum) - 1)
+    spectra = fft.rfft(tiles, length, axis=1)
     spectra *= spectrum[:, None]
-    return fft.irfft(spectra, tiles.shape[1], axis=1, overwrite_x=True)
+    products = fft.irfft(spectra, length, axis=1, overwrite_x=True)
+    return products if length == n else products[:, :n] + products[:, -n:]
 
 
 def _partial(tiles: Array, vectors: Array) -> Array:
@@ -134,7 +139,7 @@ class Profiler(Scanner):
     def __init__(self, batch: Batch, keep: int, total: int) -> None:
         super().__init__(batch, keep)
         self.total, self.found = total, list[Array]()
-        self.vector = _vector(batch.weights[0, :, 0])
+        self.vector = _vector(batch.weights[0])
         self.peaks, self.histogram = np.zeros(PEAKS, np.int64), np.zeros(LEVELS, np.int64)
         self.keys, self.filled[:] = np.zeros((1, keep), np.int64), keep
 

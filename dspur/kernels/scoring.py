@@ -23,6 +23,7 @@ from dspur.kernels.simd import (
     load,
     lowest_bit,
     magnitude,
+    products_8x2,
     splat,
     store,
 )
@@ -187,6 +188,33 @@ def scan_tiles(
                         hits = above(magnitude(load(buckets, at)), broadcast(floor, r))
                         if hits:
                             _offer(buckets, at, hits, first + t * LANES, r, keys, filled, floor)
+
+
+@kernel
+def scan_dense(
+    tiles: Array,
+    first: int,
+    width: int,
+    vectors: Array,
+    sums: Array,
+    keys: Array,
+    filled: Array,
+    floor: Array,
+) -> None:
+    """Like `scan_tiles`, by the plain product with `vectors`, whose rows come in eights."""
+    count, size = (width + LANES - 1) // LANES, tiles.shape[1] * LANES
+    for t in range(0, count, 2):
+        both = t + 1 < count
+        for low in range(0, len(floor), 8):
+            products_8x2(
+                vectors, low, tiles, (vectors.shape[1], t * size, LANES, size * both), sums
+            )
+            for r in range(low, min(low + 8, len(floor))):
+                for half in range(1 + both):
+                    at = (2 * (r - low) + half) * LANES
+                    hits = above(magnitude(load(sums, at)), broadcast(floor, r))
+                    if hits:
+                        _offer(sums, at, hits, first + (t + half) * LANES, r, keys, filled, floor)
 
 
 @kernel

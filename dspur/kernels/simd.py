@@ -324,12 +324,21 @@ def butterfly16_exceeds(
 
 @_instruction(_nothing)
 def products_8x2(
-    context: Any, builder: Any, signature: Any, rows: Any, first: Any, pairs: Any, n: Any, out: Any
+    context: Any,
+    builder: Any,
+    signature: Any,
+    rows: Any,
+    first: Any,
+    pairs: Any,
+    where: Any,
+    out: Any,
 ) -> None:
-    """Multiply rows first..first+8 of a matrix by `n` pairs of vectors, into 8 pairs in `out`.
+    """Multiply rows first..first+8 of a matrix by a run of pairs of vectors, into 8 pairs in `out`.
 
+    `where` is (n, start, step, gap): pair i of n is at start + i·step and `gap` beyond that.
     Meanwhile it fetches the next eight rows.
     """
+    n, origin, step, gap = cgutils.unpack_tuple(builder, where)
     rows_type, _, pairs_type, _, out_type = signature.args
     matrix = context.make_array(rows_type)(context, builder, rows)
     width, index = builder.extract_value(matrix.shape, 1), first.type
@@ -337,11 +346,11 @@ def products_8x2(
     zero = ir.Constant(context.get_value_type(Vector(out_type.dtype)), None)
     sums = [cgutils.alloca_once_value(builder, zero) for _ in range(16)]
     with cgutils.for_range(builder, n) as loop:
-        low = builder.mul(loop.index, index(2 * LANES))
+        low = builder.add(origin, builder.mul(loop.index, step))
         ahead = builder.mul(loop.index, index(8))
         ahead = builder.add(builder.add(starts[-1], width), ahead)
         _prefetch(builder, builder.gep(matrix.data, [ahead]), 3)
-        halves = [builder.add(low, index(half * LANES)) for half in range(2)]
+        halves = [low, builder.add(low, gap)]
         pair = [_address(context, builder, pairs_type, pairs, at) for at in halves]
         pair = [builder.load(address, align=1) for address in pair]
         for i, start in enumerate(starts):
