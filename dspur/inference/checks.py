@@ -110,9 +110,8 @@ def _measure(
     found["response"] = float(ordered[1:] @ ordered[:-1])
     if not len(columns):
         return found
-    found["serial"] = float(
-        np.median(_autocorrelations(columns[:: -(-len(columns) // 128)], response, time))
-    )
+    few = columns[:: -(-len(columns) // max(15, min(128, 2**21 // layout.n)))]
+    found["serial"] = float(np.median(_autocorrelations(few, response, time)))
     some = unpack(select(block, slice(0, None, -(-len(positions) // 64))))[:2000]
     found["genotypes"] = bool(np.isin(some[some == some], (0, 1, 2)).all() and (some == 2).any())
     null, numbers = Resamples(layout, response, method, seed, 32), np.arange(_REPLICATES + 1)
@@ -136,7 +135,7 @@ def _measure(
 
 def _autocorrelations(columns: Array, response: Array, time: Array) -> Array:
     """At lag 1, with the response projected out: a file sorted by the response is not a series."""
-    left = (columns - np.outer(columns @ response, response))[:, np.argsort(time)]
+    left = np.take(columns - np.outer(columns @ response, response), np.argsort(time), axis=1)
     squares = np.einsum("ij,ij->i", left, left)
     return np.einsum("ij,ij->i", left[:, 1:], left[:, :-1]) / np.where(
         squares > 1e-8, squares, np.inf

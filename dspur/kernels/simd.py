@@ -344,23 +344,34 @@ def products_8x2(
     width, index = builder.extract_value(matrix.shape, 1), first.type
     starts = [builder.mul(builder.add(first, index(i)), width) for i in range(8)]
     zero = ir.Constant(context.get_value_type(Vector(out_type.dtype)), None)
-    sums = [cgutils.alloca_once_value(builder, zero) for _ in range(16)]
-    with cgutils.for_range(builder, n) as loop:
-        low = builder.add(origin, builder.mul(loop.index, step))
-        ahead = builder.mul(loop.index, index(8))
-        ahead = builder.add(builder.add(starts[-1], width), ahead)
-        _prefetch(builder, builder.gep(matrix.data, [ahead]), 3)
-        halves = [low, builder.add(low, gap)]
-        pair = [_address(context, builder, pairs_type, pairs, at) for at in halves]
-        pair = [builder.load(address, align=1) for address in pair]
-        for i, start in enumerate(starts):
-            number = builder.load(builder.gep(matrix.data, [builder.add(start, loop.index)]))
-            for vector, place in zip(pair, sums[2 * i :], strict=False):
-                terms = _splat(builder, number), vector, builder.load(place)
+    # All sixteen sums fit in the registers of AVX-512; elsewhere they go four at a time.
+    roomy = "+avx512f" in context.codegen().magic_tuple()[2]
+    quarters = [(range(low, low + 4), [half]) for low in (0, 4) for half in (0, 1)]
+    for number, (which, halves) in enumerate([(range(8), [0, 1])] if roomy else quarters):
+        sums = {
+            (i, half): cgutils.alloca_once_value(builder, zero) for i in which for half in halves
+        }
+        with cgutils.for_range(builder, n) as loop:
+            if number == 0:
+                ahead = builder.add(
+                    builder.add(starts[-1], width), builder.mul(loop.index, index(8))
+                )
+                _prefetch(builder, builder.gep(matrix.data, [ahead]), 3)
+            low = builder.add(origin, builder.mul(loop.index, step))
+            places = {half: builder.add(low, gap) if half else low for half in halves}
+            pair = {
+                half: builder.load(_address(context, builder, pairs_type, pairs, at), align=1)
+                for half, at in places.items()
+            }
+            for (i, half), place in sums.items():
+                factor = builder.load(
+                    builder.gep(matrix.data, [builder.add(starts[i], loop.index)])
+                )
+                terms = _splat(builder, factor), pair[half], builder.load(place)
                 builder.store(_call(builder, "llvm.fmuladd", *terms), place)
-    for i, place in enumerate(sums):
-        address = _address(context, builder, out_type, out, index(i * LANES))
-        builder.store(builder.load(place), address, align=1)
+        for (i, half), place in sums.items():
+            address = _address(context, builder, out_type, out, index((2 * i + half) * LANES))
+            builder.store(builder.load(place), address, align=1)
 
 
 def _arithmetic(python: Any, llvm: str) -> None:
