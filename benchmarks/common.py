@@ -45,7 +45,8 @@ def process(*command, **keywords):
     # A small go-between, because a child's peak starts from its parent's size.
     watch = (
         "import resource, subprocess, sys; code = subprocess.call(sys.argv[1:]);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr); sys.exit(code)"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr);"
+        "sys.exit(code)"
     )
     done = subprocess.run(
         [sys.executable, "-S", "-c", watch, *map(str, command)],

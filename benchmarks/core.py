@@ -139,7 +139,7 @@ def subsets():
 
 
 def precision():
-    """The standard deviation of the 95% threshold over 400 seeds, over that of independent draws."""
+    """The spread of the 95% threshold over 400 seeds, over that of independent draws."""
 
     def rows():
         for n in (41, 330, 2570):  # where families are largest against n

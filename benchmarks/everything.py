@@ -1,4 +1,4 @@
-"""Every feature, on inputs that nothing was tuned to, beside plain NumPy and the cost of reading."""
+"""Every feature, on inputs not tuned to, beside plain NumPy and the cost of reading."""
 
 import sys
 import tempfile
@@ -25,7 +25,7 @@ rng, plain = np.random.default_rng(7), baselines()
 
 
 def baseline(X, replicates, size):
-    """Plain NumPy for that many replicates, scaled up from a part where the whole would take long."""
+    """Plain NumPy for that many replicates, scaled up from a part where the whole is slow."""
     n, p = X.shape
     count = min(replicates, max(64 if size > 1 else 256, int(2e10 / (n * p * size))))
     part = p if size > 1 else min(p, max(2048, int(2e10 / (n * count))))
@@ -39,26 +39,37 @@ def baseline(X, replicates, size):
 
 
 def library(_):
-    """Default options but for those named. NumPy does no more than the null, and has no covariates."""
+    """Default options but for those named. NumPy does only the null, with no covariates."""
 
     def gaps(X):
         return np.where(rng.random(X.shape) < 0.03, np.nan, X).astype(np.float32)
 
     null, check, scan = dspur.null_distribution, dspur.discovery_test, dspur.association_scan
+    covariates = rng.standard_normal((731, 20))
     cases = [
-        ("null", null, 43, 117, {}), ("null", null, 43, 1_300_000, {}), ("null", null, 190_001, 830, {}),
-        ("null, size 10", null, 43, 117, {"max_size": 10}), ("null, size 10", null, 97, 210_000, {"max_size": 10}),
-        ("null, size 10", null, 19_001, 2300, {"max_size": 10}), ("null, size 40", null, 731, 9100, {"max_size": 40}),
-        ("null, wild", null, 731, 91_000, {"method": "wild"}), ("null, multiplier", null, 731, 91_000, {"method": "multiplier"}),
+        ("null", null, 43, 117, {}),
+        ("null", null, 43, 1_300_000, {}),
+        ("null", null, 190_001, 830, {}),
+        ("null, size 10", null, 43, 117, {"max_size": 10}),
+        ("null, size 10", null, 97, 210_000, {"max_size": 10}),
+        ("null, size 10", null, 19_001, 2300, {"max_size": 10}),
+        ("null, size 40", null, 731, 9100, {"max_size": 40}),
+        ("null, wild", null, 731, 91_000, {"method": "wild"}),
+        ("null, multiplier", null, 731, 91_000, {"method": "multiplier"}),
         ("null, shift", null, 731, 91_000, {"method": "shift"}),
         ("null, strata of 3", null, 731, 91_000, {"strata": np.arange(731) // 3}),
         ("null, clusters of 4", null, 731, 91_000, {"clusters": np.arange(731) // 4}),
-        ("scan", scan, 100, 200, {}), ("scan", scan, 731, 91_000, {}), ("scan", scan, 190_001, 830, {}),
-        ("scan, 3% missing, 20 covariates", scan, 731, 91_000, {"covariates": rng.standard_normal((731, 20))}),
-        ("scan, binary response", scan, 731, 91_000, {}), ("scan, 100 responses", scan, 731, 9100, {}),
-        ("check", check, 43, 117, {}), ("check", check, 731, 91_000, {}), ("check", check, 19_001, 2300, {}),
+        ("scan", scan, 100, 200, {}),
+        ("scan", scan, 731, 91_000, {}),
+        ("scan", scan, 190_001, 830, {}),
+        ("scan, 3% missing, 20 covariates", scan, 731, 91_000, {"covariates": covariates}),
+        ("scan, binary response", scan, 731, 91_000, {}),
+        ("scan, 100 responses", scan, 731, 9100, {}),
+        ("check", check, 43, 117, {}),
+        ("check", check, 731, 91_000, {}),
+        ("check", check, 19_001, 2300, {}),
         ("exogeneity", dspur.exogeneity_test, 731, 91_000, {}),
-    ]  # fmt: skip
+    ]
 
     def rows():
         for name, function, n, p, options in cases:

@@ -25,7 +25,7 @@ def scan(bed, traits, *options):
 
 
 def peers(folder):
-    """The peers' times are linear in variants (and nilearn's in permutations), so they get a part."""
+    """Peers' times are linear in variants (and nilearn's in permutations), so they get part."""
     from nilearn.mass_univariate import permuted_ols
 
     import dspur as library

@@ -64,7 +64,8 @@ def lasso(folder):
     theirs = r_seconds(
         f'setwd("{folder}"); suppressMessages(library(glmnet)); glmnet.control(fdev=0, devmax=1);'
         'X <- matrix(readBin("X", "double", 1e8), 500); y <- readBin("y", "double", 500);'
-        'time <- system.time(fit <- glmnet(X, y, lambda=readBin("alphas", "double", 100), standardize=FALSE));'
+        "time <- system.time(fit <- glmnet(X, y, "
+        'lambda=readBin("alphas", "double", 100), standardize=FALSE));'
         'writeBin(as.numeric(fit$beta[, 100]), "last"); cat(time[["elapsed"]])'
     )
     rows.append(
@@ -94,7 +95,8 @@ def exact(folder):
     )
     theirs = r_seconds(
         f'library(leaps); d <- as.matrix(read.table("{folder}/gasoline"));'
-        "time <- system.time(suppressWarnings(capture.output(leaps:::leaps.exhaustive(leaps:::leaps.setup("
+        "time <- system.time(suppressWarnings(capture.output("
+        "leaps:::leaps.exhaustive(leaps:::leaps.setup("
         'd[, -1], d[, 1], nvmax=3, warn.dep=FALSE), really.big=TRUE)))); cat(time[["elapsed"]])'
     )
     table(
@@ -143,7 +145,8 @@ def searches(_):
             gap = ""
             if certify:
                 best = dspur.null_distribution(X, search="exact", n_resamples=count, **options)
-                gap = f"{(fits[:count] - best.samples['multiplier'][:count, -1]).mean() / fits.std():+.2f}"
+                shortfall = fits[:count] - best.samples["multiplier"][:count, -1]
+                gap = f"{shortfall.mean() / fits.std():+.2f}"
             lead = f"{(fits[:count].mean() - peer) / fits.std():+.2f}"
             yield (
                 "{}, {} × {:,}".format(name, *X.shape),
@@ -160,7 +163,7 @@ def searches(_):
 
 
 def tail(_):
-    """The fitted tail of 999 replicates where a million put the p-value: median (range) of 20 seeds."""
+    """The tail fitted to 999 replicates, against a million: median (range) of 20 seeds."""
 
     def rows():
         for name, size in [("riboflavin", 1), ("colon", 1), ("gasoline", 1), ("gasoline", 3)]:

@@ -38,7 +38,7 @@ def endogenous(errors, columns, rho, weak, seed):
 
 
 def exogeneity():
-    """n = 200, p = 1,000, five coefficients of 1σ. Cells: % "rejected" (% with p ≤ 0.05), of 400."""
+    """n = 200, p = 1,000, five coefficients of 1σ. % "rejected" (% with p ≤ 0.05) of 400 runs."""
     truths = {
         "exogenous": (0, 0, 0),
         "a sixth coefficient of 0.35σ": (0, 0, 0.35),
@@ -160,7 +160,7 @@ def related(remedy, seed):
 
 
 def relatives():
-    """mice_bglr: a trait of heritability 0.5 from the odd chromosomes; hits on even ones are errors."""
+    """mice_bglr, heritability 0.5 from the odd chromosomes; hits on even ones are errors."""
     mice()
     cases = [
         ("none", "none", 40),

@@ -23,7 +23,7 @@ def residuals(values: Array, covariates: Array | None = None) -> Array:
 
 
 def standardise(X: Array, covariates: Array | None = None) -> Array:
-    """Residual columns of length 1. A missing value is its column's mean; a constant column is 0."""
+    """Residual columns of length 1. A missing value is the mean; a constant column is 0."""
     X = np.array(X, np.float64)
     means = np.nansum(X, axis=0) / np.maximum(np.sum(X == X, axis=0), 1)
     X = np.where(np.isnan(X), means, X)

@@ -1,4 +1,4 @@
-"""Exogeneity among 120 made-up monthly indicators, with and without a shock that many of them share."""
+"""Exogeneity among 120 made-up monthly indicators, with and without a shared shock."""
 
 import numpy as np
 import pandas as pd

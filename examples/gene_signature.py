@@ -1,4 +1,4 @@
-"""Does a gene signature from LassoCV beat chance? Here one does, and one that looks as good does not."""
+"""Does a signature from LassoCV beat chance? One does, and one that looks as good does not."""
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,8 @@ outcomes = {
 for name, outcome in outcomes.items():
     lasso = LassoCV(alphas=np.geomspace(0.2, 0.1, 8), cv=3, max_iter=5000).fit(genes, outcome)
     print(
-        f"\n== {name}: LassoCV keeps {np.count_nonzero(lasso.coef_)} genes, R² = {lasso.score(genes, outcome):.2f}"
+        f"\n== {name}: LassoCV keeps {np.count_nonzero(lasso.coef_)} genes, "
+        f"R² = {lasso.score(genes, outcome):.2f}"
     )
     # Pass every gene that the LASSO saw, not just those that it kept.
     print(dspur.discovery_test(genes, outcome, lasso, rng=1))

@@ -1,4 +1,6 @@
-"""Reproduce the simulations of Fan, Shao and Zhou: python examples/talk_figure.py [maximum|residuals] [RUNS]
+"""Reproduce the simulations of Fan, Shao and Zhou.
+
+python examples/talk_figure.py [maximum|residuals] [RUNS]
 
 maximum: the true law of the maximum spurious correlation, against the multiplier bootstrap.
 residuals: the exogeneity statistic of oracle and one-step LLA residuals, against its limit.

@@ -33,7 +33,7 @@ def test_level_with_rare_variants(rng, noise):
     X, draws = genotypes(rng, 200, 500, frequency=0.01), rng.standard_normal((200, RUNS))
     responses = np.exp(draws) if noise == "log-normal" else draws > 1.28
     assert passes(X, responses) <= at_most(RUNS)
-    assert passes(X, responses[:, :30], method="multiplier") > 6
+    assert passes(X, responses, method="multiplier") > at_most(RUNS)
 
 
 def test_level_with_rows_of_unequal_scale(rng):
@@ -120,7 +120,7 @@ def test_screened_columns_are_caught(rng):
 
 def test_clean_data_trips_no_check(rng):
     X = genotypes(rng, 300, 600)
-    responses = X[:, :3] @ np.full((3, 100), 1.5) + rng.standard_normal((300, 100))
+    responses = 1.5 * X[:, :300].reshape(300, 100, 3).sum(axis=2) + rng.standard_normal((300, 100))
     assert passes(X, responses) >= 96
     order = np.argsort(responses[:, 0])  # all cases first
     assert dspur.discovery_test(X[order], np.arange(300) >= 150, rng=1).verdict == "beats chance"

@@ -103,7 +103,10 @@ def test_progress_goes_to_stderr(files, tmp_path):
 
 
 def test_help_loads_no_numerical_library():
-    code = "import sys, dspur.cli; print(sorted({'numpy', 'pandas', 'dask', 'numba'} & set(sys.modules)))"
+    code = (
+        "import sys, dspur.cli; "
+        "print(sorted({'numpy', 'pandas', 'dask', 'numba'} & set(sys.modules)))"
+    )
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
         == "[]\n"

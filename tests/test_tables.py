@@ -211,7 +211,8 @@ def test_a_bad_table_names_the_cause(study, tmp_path, edit, message):
 @pytest.mark.parametrize(
     "content",
     [
-        "g3\ng7", "g3, g7\n", "g3 g7", "Selected genes\n\nG3\r\ng7\r\n", '"","x"\n"1","g3"\n"2","g7"\n',
+        "g3\ng7", "g3, g7\n", "g3 g7", "Selected genes\n\nG3\r\ng7\r\n",
+        '"","x"\n"1","g3"\n"2","g7"\n',
         "feature;coef\n(Intercept);2\ng3;0,5\ng4;0\ng7;-1,25\n", "gene weight\ng3 1\ng7 2\n",
     ],
 )  # fmt: skip

@@ -5,7 +5,6 @@ python deploy/slurm/submit.py --jobs 4 --cores 16 --memory 64GB -- scan cohort.b
 
 import argparse
 import socket
-import tempfile
 
 import dask
 from dask_jobqueue import SLURMCluster
@@ -29,9 +28,8 @@ def main():
     parser.add_argument("command", nargs="+", help="the dspur command, after --")
     given = parser.parse_args()
 
-    # The keys go in a private folder under this one, which the compute nodes must share.
+    # The keys are temporary files that only you can read, in this folder: the nodes must share it.
     with (
-        tempfile.TemporaryDirectory(prefix=".dspur-keys-", dir=".") as keys,
         dask.config.set({"dspur.timeout": given.wait}),
         SLURMCluster(
             n_workers=given.jobs * given.cores,
@@ -42,7 +40,7 @@ def main():
             queue=given.queue,
             account=given.account,
             security=True,
-            shared_temp_directory=keys,
+            shared_temp_directory=".",
             scheduler_options={
                 "host": given.host,
                 "dashboard": False,

@@ -56,7 +56,7 @@ def interpret(column: pd.Series, where: str, plink: bool) -> Array | pd.Categori
 
 
 def categories(column: pd.Series, plink: bool, fold: bool = True) -> pd.Categorical:
-    """Labels, whatever their letter case, except in pairs of letters like the genotypes AA and Aa."""
+    """Labels in any letter case, except in pairs of letters like the genotypes AA and Aa."""
     text = column.astype(str).str.normalize("NFKC").str.strip()
     folded = text.str.casefold().str.replace(r"(?<=\w\w)\.$", "", regex=True)
     missing = column.isna() | folded.isin([*MISSING, *(["-9", "none"] if plink else [])])

@@ -1,4 +1,4 @@
-"""The names and annotations of a design's features, read in pieces so that millions cost no memory."""
+"""The names and annotations of a design's features, read in pieces to spare memory."""
 
 import difflib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ Reader = Callable[[], Iterator[pd.DataFrame]]
 
 
 class Features:
-    """Tables with a `feature` column of text, in design order. With no reader, names are positions."""
+    """Tables with a `feature` column of text, in design order. With none, names are positions."""
 
     def __init__(self, count: int, readers: Sequence[Reader] = ()) -> None:
         self.count, self.readers = count, readers

@@ -139,7 +139,8 @@ def _refuse_offset(found: Array, rows: int, design: Design, table: Table) -> Non
     if rows == len(found) and len(offsets) == 1 and 0 < abs(offsets[0]) == rows - len(matched):
         raise InputError(
             f"The labels of {table.name} and {design.name} are in the same order but offset by "
-            f"{abs(offsets[0])}, and joining on them would undo a lag. To lag, pass both whole with "
+            f"{abs(offsets[0])}, and joining on them would undo a lag. "
+            "To lag, pass both whole with "
             f"lag={abs(offsets[0])} (--lag), or use X.shift({abs(offsets[0])}). To pair rows as "
             "they stand, pass y.to_numpy(). To join on the labels, keep only those that both have."
         )

@@ -88,7 +88,8 @@ def read_fileset(file: File) -> Design:
             )
         if calls.size() != 3 + source.stride * count:
             raise InputError(
-                f"{calls} is truncated or does not match its fileset: it has {calls.size():,} bytes, "
+                f"{calls} is truncated or does not match its fileset: "
+                f"it has {calls.size():,} bytes, "
                 f"but {len(samples):,} samples in {people} and {count:,} variants in {sites} "
                 f"need {3 + source.stride * count:,}."
             )

@@ -15,7 +15,7 @@ _MAPPED_BYTES = 2**26
 
 
 class Raw(Source):
-    """Numbers from byte `offset` of a file, one feature after another or one sample after another."""
+    """Numbers from byte `offset` of a file, feature by feature or sample by sample."""
 
     def __init__(
         self, file: File, offset: int, shape: tuple[int, int], dtype: Any, by_feature: bool
@@ -78,7 +78,7 @@ class Spool:
                         stream.write(np.ascontiguousarray(self.held.pop(0)).data)
 
     def source(self, origin: File | None, transposed: bool) -> Source:
-        """The matrix, whose rows are features if `transposed`. `origin` is what it was read from."""
+        """The matrix, whose rows are features if `transposed`. `origin` is where it came from."""
         source: Source
         if self.scratch:
             shape = (self.breadth, self.height) if transposed else (self.height, self.breadth)

@@ -61,7 +61,8 @@ def positions(selected: Any, design: Design) -> Array:
     outside = found[(found < 0) | (found >= p)]
     if len(outside):
         raise InputError(
-            f"The positions {listed(outside)} are out of range: the design's run from 0 to {p - 1}. "
+            f"The positions {listed(outside)} are out of range: "
+            f"the design's run from 0 to {p - 1}. "
             "To select by name, pass strings."
         )
     return found

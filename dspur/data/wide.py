@@ -1,4 +1,4 @@
-"""Designs in text: CSV and its kin, GCT, and PLINK's .raw and .traw, with features in rows or columns."""
+"""Designs in text, either way round: CSV and its kin, GCT, and PLINK's .raw and .traw."""
 
 import itertools
 import operator

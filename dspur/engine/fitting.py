@@ -25,7 +25,7 @@ _WAVE_BYTES = 2**29  # of replicates in one pass; fixed, so that any cluster can
 
 @dataclass(frozen=True)
 class Request:
-    """The first `families` families of some replicates. With `profile`, its best columns instead."""
+    """The first `families` families of some replicates. With `profile`, its best columns."""
 
     replicates: Replicates
     families: int = 1
@@ -63,7 +63,7 @@ class _Job:
 
 
 class Fitter:
-    """Fits sizes 1..`size`. With `thorough`, it searches all columns whenever they fit in memory."""
+    """Fits sizes 1..`size`. With `thorough`, it searches all columns if they fit in memory."""
 
     def __init__(self, shards: Shards, size: int, label: str, thorough: bool = False) -> None:
         self.shards, self.size, self.label, self.thorough = shards, size, label, thorough
@@ -221,7 +221,7 @@ class Fitter:
             yield job, rows, Work(job.numbers[rows], job.picks[rows], *nominated)
 
     def _holds_all(self, job: _Job) -> bool:
-        """Whether to standardise the whole design once, because the pools would touch much of it."""
+        """Whether to standardise the whole design once, as the pools would touch much of it."""
         often = 2 * len(job.numbers) * job.plan.pool > self.shards.p
         size = 4 * job.layout.n * self.shards.p
         roomy = plan.fits_in_memory(job.layout, self.shards.p) and size <= 2 * self.runner.budget

@@ -1,4 +1,4 @@
-"""The Dask graph of a pass: a task for each span of columns and bundle of replicates, then a tree."""
+"""The graph of a pass: a task for each span of columns and bundle of replicates, then a tree."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -47,7 +47,7 @@ class Runner:
             self.budget = min([_TASK_BYTES, *limits])
 
     def task_count(self, seconds: float) -> int:
-        """How many tasks that much work should be: about one a second, and the same for each worker."""
+        """The tasks for that much work: about one a second, and as many for each worker."""
         if seconds < self.workers * _SHORTEST:
             return max(1, int(seconds / _SHORTEST))
         return self.workers * math.ceil(seconds / self.workers)
@@ -74,13 +74,13 @@ class Runner:
             ]
         }
         options = watch if keys else {}
-        # Building the plain graph here skips Dask's optimisers, which would cost more than small jobs.
+        # A plain graph skips Dask's optimisers, which would cost more than small jobs.
         layers = {name: layer for task in tasks for name, layer in task.dask.layers.items()}
         graph = {key: node for layer in layers.values() for key, node in layer.items()}
         return list(self.get(graph, [task.key for task in tasks], **options))
 
     def stretches(self, label: str, total: int, each: int = 1, most: int = 0) -> Iterator[slice]:
-        """Split `total` units of `each` tasks into graphs that are small, and short if journalled."""
+        """Split `total` units of `each` tasks into small graphs, short ones if journalled."""
         interval = float(dask.config.get("dspur.checkpoint-seconds", 20))
         done, tasks = 0, self.workers if self.journal.keeps else _MOST_TASKS
         with self._showing(label, total * each):
@@ -149,7 +149,7 @@ def _on_a_worker() -> bool:
 
 @contextmanager
 def running(scheduler: Any, progress: bool = False) -> Iterator[Runner]:
-    """A runner on `scheduler`: a Dask scheduler's name, a client, a cluster, an address or a file."""
+    """A runner on `scheduler`: a Dask scheduler's name, client, cluster, address or file."""
     with ExitStack() as stack:
         if isinstance(scheduler, str | os.PathLike) and scheduler not in _LOCAL:
             from dspur.engine import cluster
@@ -159,7 +159,7 @@ def running(scheduler: Any, progress: bool = False) -> Iterator[Runner]:
             scheduler = scheduler.get_client()
         elif scheduler is None and _on_a_worker():
             scheduler = "synchronous"  # tasks that waited for tasks could fill every slot
-        # Asking Dask would import distributed, which is slow; unless it is loaded there is no client.
+        # Asking Dask would import distributed, slowly; unless it is loaded there is no client.
         unset = (
             scheduler is None
             and "distributed" not in sys.modules

@@ -1,4 +1,4 @@
-"""Which features belong in an exogeneity test's fit: too many hide endogeneity, too few mimic it."""
+"""Which features an exogeneity test should fit: too many hide endogeneity, too few mimic it."""
 
 import math
 from dataclasses import replace
@@ -54,7 +54,7 @@ def strong_model(run: Run, case: Case, positions: Array) -> Model:
 
 
 def _look(run: Run, case: Case) -> tuple[bool, bool, int]:
-    """Whether the largest correlation is beyond chance, whether the largest few together are, and its column."""
+    """Is the largest correlation beyond chance, are the largest few together, and its column."""
     keep, alpha = max(2, min(_TOGETHER, run.shards.p // 10)), run.study.options.alpha
     resamples = min(run.study.resamples, max(RESAMPLES, math.ceil(20 / alpha)))
     nulls: list[Any] = [Given(case.layout, case.response[None]), *run.study.nulls(case)]
@@ -100,14 +100,16 @@ def absorbed(run: Run, case: Case, model: Model) -> list[str]:
     if not alone or enough_to_end(run, errors, leader):
         return []
     return [
-        f"Your fit leaves no room to reject: {model.rank - strong.rank} of its features are weak, and "
-        "without them exogeneity is rejected. They may be endogenous columns that the fit absorbed. "
+        "Your fit leaves no room to reject: "
+        f"{model.rank - strong.rank} of its features are weak, and "
+        "without them exogeneity is rejected. "
+        "They may be endogenous columns that the fit absorbed. "
         "Leave out the selection to use dspur's own fit."
     ]
 
 
 def no_room(seen: Case, null: NullDistribution, values: Array) -> list[str]:
-    """A penalised fit caps every correlation with its residuals, and its own features sit at the cap."""
+    """A penalised fit caps its residuals' correlations, and its own features sit at the cap."""
     unit, lengths = seen.layout.standardise(values)
     distinct = ~np.tril(np.abs(unit @ unit.T) > 0.99, -1).any(axis=1)
     sizes = np.abs(unit @ seen.response)[distinct]
@@ -115,6 +117,7 @@ def no_room(seen: Case, null: NullDistribution, values: Array) -> list[str]:
     if not capped and sizes.max() >= min(samples.min() for samples in null.samples.values()):
         return []
     return [
-        "These residuals leave no room to reject: the fit that made them has capped their correlations, "
+        "These residuals leave no room to reject: "
+        "the fit that made them has capped their correlations, "
         "as a LASSO does. Pass the response in their place, to use dspur's own fit."
     ]

@@ -43,7 +43,7 @@ class Checker:
         self.found = dict(zip(map(id, cases), shards.runner.compute(tasks), strict=True))
 
     def envelope(self, case: Case) -> Array:
-        """Rows of: a quantile of |r| over the columns, and its 2.5% and 97.5% points under the null."""
+        """Rows of: a quantile of |r| over the columns, and its null 2.5% and 97.5% points."""
         return self.found[id(case)]["envelope"]
 
     def check(
@@ -62,25 +62,18 @@ class Checker:
         time = np.argsort(study.order)[case.layout.rows]
         own = _autocorrelations(case.layout.standardise(best)[0], case.response, time)
         checks.append(_serial(case, found, own, options))
-        if (
-            searched
-            and screening
-            and options.screened is not False
-            and found["columns"] >= _FEWEST_COLUMNS
-        ):
-            checks.append(
-                _screening(
-                    found if screening is True else self.found[id(screening)], options.screened
-                )
-            )
-        if found["columns"] >= _FEWEST_COLUMNS:
-            genotypes = study.design.genotypes or found["genotypes"]
-            checks.append(_inflation(found, genotypes and searched and options.kinship is None))
+        if found["columns"] < _FEWEST_COLUMNS:
+            return checks
+        if searched and screening and options.screened is not False:
+            suspect = found if screening is True else self.found[id(screening)]
+            checks.append(_screening(suspect, case.layout.n, options.screened))
+        genotypes = study.design.genotypes or found["genotypes"]
+        checks.append(_inflation(found, genotypes and searched and options.kinship is None))
         return checks
 
 
 def leader(run: Run, case: Case, best: Array) -> Array:
-    """The values of the best column (`best` has one position, or none), unless it is the response."""
+    """The values of the column in `best`, if there is one. It must not be the response."""
     values = run.columns(case, best)
     shards, plain = case.before or (run.shards, case)
     for raw in gather(shards, plain.layout, best) if case.before else values:
@@ -156,11 +149,17 @@ def _serial(case: Case, found: dict[str, Any], own: Array, options: Options) -> 
         or options.clusters is not None
         or (options.block_length or 0) >= needed
     )
-    finding = f"Lag-1 autocorrelation is {response:.2f} in the response and {columns:.2f} in the features."
+    finding = (
+        f"Lag-1 autocorrelation is {response:.2f} in the response "
+        f"and {columns:.2f} in the features."
+    )
     if drifting:
         finding += " Series that wander like this correlate by accident. Use --difference 1."
     elif dependent and options.block_length and not handled:
-        finding += f" Blocks that short cut the dependence. Use --block-length {needed}, or --method shift."
+        finding += (
+            " Blocks that short cut the dependence. "
+            f"Use --block-length {needed}, or --method shift."
+        )
     elif dependent and not handled:
         finding += (
             " Neighbouring samples are alike, which fools a test that reshuffles them. For a time "
@@ -171,9 +170,10 @@ def _serial(case: Case, found: dict[str, Any], own: Array, options: Options) -> 
     return _entry("serial dependence", passed, finding, response)
 
 
-def _screening(found: dict[str, Any], stated: bool | None) -> Check:
+def _screening(found: dict[str, Any], n: int, stated: bool | None) -> Check:
     smallest, chance = found["smallest"][0], found["smallest"][1:].max()
-    screened = bool(stated) or smallest > chance + 1e-5
+    # Screening leaves a gap round zero; one narrower than a tenth of a standard error is luck.
+    screened = bool(stated) or smallest > chance + 0.1 / math.sqrt(n)
     finding = f"The weakest feature has |r| = {smallest:.2g}; by chance it is at most {chance:.2g}."
     if screened:
         finding += (

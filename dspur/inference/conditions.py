@@ -1,4 +1,4 @@
-"""The theory's conditions, measured on unit columns (one a row). Most are hard: they come as bounds."""
+"""The theory's conditions, measured on unit columns (one a row), mostly as bounds."""
 
 import math
 from dataclasses import dataclass
@@ -100,7 +100,7 @@ def restricted(columns: Array, worst: Array, cone: float, whole: bool) -> Bounds
 
 
 def orlicz(columns: Array) -> tuple[float, float]:
-    """The largest ψ₁ and ψ₂ norms of the columns, each scaled to variance 1, as they were observed."""
+    """The largest ψ₁ and ψ₂ norms of the observed columns, each scaled to variance 1."""
     sizes, n = np.abs(columns) * math.sqrt(columns.shape[1]), columns.shape[1]
     orders = np.geomspace(1, max(2.0, 2 * math.log(n)), 12)  # a sample's supremum lies below this
     moments = np.array([np.mean(sizes**q, axis=1).max() ** (1 / q) for q in orders])

@@ -197,15 +197,21 @@ def _advice(n: int, p: int, size: int, effective: float, psi2: float, phi_min: f
         *[f"s·log p is {crowded:.0%} of n"] * (crowded > 0.05),
     ]
     return [
-        "Trust the default null (permutation with wild): it needs none of these conditions, only independent samples.",
+        "Trust the default null (permutation with wild): "
+        "it needs none of these conditions, only independent samples.",
         f"Do not trust the limit law: it will be too high, because {' and '.join(faults)}."
         if faults
-        else "The limit law is a fair guide: the columns are nearly independent, and s·log p is small against n.",
-        "Trust the multiplier bootstrap only for nearly Gaussian noise: some columns have heavy tails or rare values."
+        else "The limit law is a fair guide: the columns are nearly independent, "
+        "and s·log p is small against n.",
+        "Trust the multiplier bootstrap only for nearly Gaussian noise: "
+        "some columns have heavy tails or rare values."
         if heavy
-        else "The studentised multiplier bootstrap should do, if the noise has an even spread: the columns have light tails.",
-        f"Some {size} columns are nearly collinear, so a LASSO or SCAD may pick stand-ins for the true features."
+        else "The studentised multiplier bootstrap should do, "
+        "if the noise has an even spread: the columns have light tails.",
+        f"Some {size} columns are nearly collinear, "
+        "so a LASSO or SCAD may pick stand-ins for the true features."
         if phi_min < 0.1
         else f"No {size} nearly collinear columns were found, which favours the LASSO and SCAD.",
-        "The growth ratios should be small for the proofs. At real sample sizes they rarely are, and the constants are unknown, so use them only to compare designs.",
+        "The growth ratios should be small for the proofs. At real sample sizes they rarely are, "
+        "and the constants are unknown, so use them only to compare designs.",
     ]

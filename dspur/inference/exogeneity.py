@@ -93,7 +93,7 @@ def exogeneity_test(
         The response, a table of several, a file, or the name of a column of the design.
     selected
         The model's features, in any form that `discovery_test` takes; they are refitted by least
-        squares. None takes dspur's own fit: one-step SCAD at the noise level, less its weak features.
+        squares. None takes dspur's own fit: one-step SCAD at the noise level, less weak features.
     residuals
         The residuals of a fit of your own, in place of `y`. Give its features too, if you can.
     rescale

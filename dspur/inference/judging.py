@@ -64,7 +64,7 @@ def judge(
     checks: list[Check],
     steps: pd.DataFrame,
 ) -> Discovery:
-    """Hold the model's prefixes against the null. `searched` is what the null's search gets on y."""
+    """Hold the model's prefixes against the null. `searched` is the null's search on y."""
     alpha = run.study.options.alpha
     path = correlations(model.squares[: null.max_size])
     tested = path if model.rank else np.zeros(1)

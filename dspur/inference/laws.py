@@ -1,4 +1,4 @@
-"""The laws of n·R² for independent columns: sums of the largest of p χ²₁ variables, and their limits.
+"""Laws of n·R² for independent columns: sums of the largest of p χ²₁ variables, and limits.
 
 Given that the s-th largest is v, the s − 1 above it are independent, so the sum is s·v plus their
 excesses over v. Every law here is an integral over v of the law of those excesses.
@@ -22,7 +22,7 @@ _GAUSS = np.polynomial.legendre.leggauss(8)
 
 
 def limit_law(p: int, size: int = 1, *, asymptotic: bool = False) -> Any:
-    """The law of n·R² when noise is fitted by the best `size` of `p` independent columns, for large n.
+    """The large-n law of n·R² when the best `size` of `p` independent columns fit noise.
 
     It is the sum of the `size` largest of p χ²₁ variables, as a SciPy distribution. With
     `asymptotic`, it is that sum's limit for large p: a Gumbel law at size 1, shifted by
@@ -101,7 +101,7 @@ class _Poisson(_Law):
 
 
 class _Sum(_Law):
-    """Tabulated once on the Gumbel scale, −log(−log cdf), which is nearly straight in both tails."""
+    """Tabulated once on the Gumbel scale, −log(−log cdf), nearly straight in both tails."""
 
     def __init__(self, ranked: Any, size: int, asymptotic: bool) -> None:
         self.arguments, self.ranked, self.size = (ranked, size, asymptotic), ranked, size

@@ -7,7 +7,7 @@ import numpy as np
 from dspur.kernels.blocks import Array
 
 TIE = 4e-6  # relative, in a correlation: a replicate this close counts against the observed value
-# Replicates of a family are not independent: their error is at most 1.3 times that of ones that are.
+# Replicates of a family are dependent: their error is up to 1.3 times that of independent ones.
 _DESIGN_EFFECT = 1.3**2
 
 

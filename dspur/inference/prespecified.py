@@ -19,7 +19,10 @@ from dspur.kernels.families import Resamples
 from dspur.study.cases import Case
 
 _REASONS = {
-    BEATS: "These features fit better than they fit noise. That holds only if they were fixed before anyone saw this response.",
+    BEATS: (
+        "These features fit better than they fit noise. "
+        "That holds only if they were fixed before anyone saw this response."
+    ),
     CHANCE: "These features fit noise about as well as they fit this response.",
 }
 

@@ -24,7 +24,7 @@ class SizeTest:
 
     @classmethod
     def of(cls, samples: Array, searched: Array) -> "SizeTest":
-        """From correlations: `samples` is replicates × sizes, and `searched` has one for each size."""
+        """From correlations: `samples` is replicates × sizes; `searched` has one a size."""
         fits = _stretch(np.vstack([searched, samples]))
         perfect = np.count_nonzero(fits >= -np.log(PERFECT) - 1e-3, axis=0)
         useless = perfect > max(1, 0.005 * len(fits))

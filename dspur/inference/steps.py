@@ -21,7 +21,7 @@ _LISTED = 10
 def step_through(
     run: Run, case: Case, model: Model, first: NullDistribution | None
 ) -> pd.DataFrame:
-    """A row for each feature, up to the first that fails. `first` is the null at size 1, if known."""
+    """A row for each feature, up to the first that fails. `first` is the size-1 null, if known."""
     study, rows = run.study, []
     for step in range(min(model.rank, case.layout.freedom - 1)):
         before = model.squares[step - 1] if step else 1.0

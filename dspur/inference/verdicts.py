@@ -65,7 +65,7 @@ def doubts(
     at_top: Collection[str],
     checks: Sequence[dict[str, Any]],
 ) -> list[str]:
-    """Why the verdict is inconclusive, if it is. `at_top` are the nulls with no better replicate."""
+    """Why the verdict is inconclusive, if it is. `at_top`: the nulls with no better replicate."""
     alpha, largest = study.options.alpha, max(pvalues.values())
     failed = [check["finding"] for check in checks if not check["passed"] and check["decisive"]]
     if largest <= alpha:

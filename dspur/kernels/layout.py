@@ -145,7 +145,7 @@ class Layout:
 
 @kernel
 def _centre(values: Array, scale: Array, squares: Array) -> None:
-    """Centre each row in place, with NaN as zero, and divide it by `scale`, so squares stay finite."""
+    """Centre each row in place, NaN as zero, and divide by `scale` to keep squares finite."""
     for row in range(len(values)):
         first, total, count, largest = np.nan, 0.0, 0, 0.0
         for value in values[row]:

@@ -134,7 +134,7 @@ def _side_by_side(tiles: Array) -> Array:
 
 
 class Profiler(Scanner):
-    """A scanner of one vector that also records, for plots, the look of all `total` correlations."""
+    """A scanner of one vector that also sums up all `total` correlations, for plots."""
 
     def __init__(self, batch: Batch, keep: int, total: int) -> None:
         super().__init__(batch, keep)

@@ -50,7 +50,8 @@ def methods(result: Any) -> str:
         )
         larger = ", taking the larger p-value and threshold of the two" * (len(samples) > 1)
         sentences.append(
-            f"The null distribution came from {counts}{larger} (seed {result.seed}, level {options['alpha']:g})."
+            f"The null distribution came from {counts}{larger} "
+            f"(seed {result.seed}, level {options['alpha']:g})."
         )
     if hasattr(result, "verdict"):
         sentences.append(f"The verdict was “{result.verdict}” (p = {result.pvalue:.2g}).")
@@ -72,12 +73,26 @@ def _aim(result: Any) -> str:
         return "We tested the multiple correlation of a prespecified set of features."
     form = "partial correlation" if options.get("rescale") else "correlation"
     return {
-        "discovery": "We compared the best prefix of the selected features, in forward order, with the "
-        f"maximum spurious correlation over models of 1 to {options.get('max_size')} features ({search}).",
-        "scan": "We controlled the family-wise error rate with the null distribution of the largest absolute correlation.",
-        "exogeneity": f"We tested exogeneity with the largest absolute {form} between the residuals and the unselected features.",
+        "discovery": (
+            "We compared the best prefix of the selected features, "
+            "in forward order, with the maximum spurious correlation "
+            f"over models of 1 to {options.get('max_size')} features ({search})."
+        ),
+        "scan": (
+            "We controlled the family-wise error rate "
+            "with the null distribution of the largest absolute correlation."
+        ),
+        "exogeneity": (
+            f"We tested exogeneity with the largest absolute {form} "
+            "between the residuals and the unselected features."
+        ),
         "null": "We estimated the distribution of the maximum spurious correlation.",
-        "max_correlation": f"We searched for the subset with the largest multiple correlation ({search}).",
-        "path": f"We compared a {str(options.get('penalty')).upper()} path with the maximum spurious correlation at each size.",
+        "max_correlation": (
+            f"We searched for the subset with the largest multiple correlation ({search})."
+        ),
+        "path": (
+            f"We compared a {str(options.get('penalty')).upper()} path "
+            "with the maximum spurious correlation at each size."
+        ),
         "diagnosis": "We bounded the design's sparse and restricted eigenvalues.",
     }[result.kind]

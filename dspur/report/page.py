@@ -20,7 +20,8 @@ _TABLES = {
 }
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1c2530; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2530;
+  max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h1 { font-size: 1.7rem; margin-bottom: .4rem } h2 { font-size: 1.15rem; margin: 2rem 0 .5rem }
 p { margin: .4rem 0; overflow-wrap: anywhere } img { max-width: 100% }
 section + section { border-top: 2px solid #b8c4d0; margin-top: 3rem }
@@ -40,7 +41,8 @@ def page(results: list[Any]) -> str:
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>dspur report</title><style>{_STYLE}</style></head>\n<body>{sections}</body></html>\n"
+        f"<title>dspur report</title><style>{_STYLE}</style></head>\n"
+        f"<body>{sections}</body></html>\n"
     )
 
 
@@ -85,4 +87,7 @@ def _line(line: text.Line) -> str:
     if isinstance(line, str):
         return f"<p>{escape(line)}</p>"
     with pd.option_context("display.max_colwidth", None):
-        return f'<div class="scroll">{line.to_html(index=False, border=0, na_rep="", justify="left", float_format="{:.3g}".format)}</div>'
+        table = line.to_html(
+            index=False, border=0, na_rep="", justify="left", float_format="{:.3g}".format
+        )
+        return f'<div class="scroll">{table}</div>'

@@ -111,18 +111,26 @@ def _discovery(result: Any) -> Iterator[Line]:
     if not result.size:
         return
     best, count = names(result.selected[: result.size]), len(result.selected)
-    yield f"Best fit: R = {result.path[result.size - 1]:.3f} with {best}. To beat chance takes {_to_beat(result)}."
+    yield (
+        f"Best fit: R = {result.path[result.size - 1]:.3f} with {best}. "
+        f"To beat chance takes {_to_beat(result)}."
+    )
     if not result.options.get("prespecified"):
         yield f"Supported one at a time: {names(result.supported) or 'none'}."
         for step in result.steps[result.steps["passes"] & (result.steps["near_duplicates"] != "")][
             :3
         ].itertuples():
-            yield f"{step.feature} is hard to tell from {names(step.near_duplicates.split(', '), 4)}."
+            yield (
+                f"{step.feature} is hard to tell from {names(step.near_duplicates.split(', '), 4)}."
+            )
     whole = f"Whole selection: R = {result.correlation:.3f} with {_count(count)}"
     if count > result.size and result.whole_pvalue is None:
         yield f"{whole}, too many to compare with chance at that size."
     elif count > result.size:
-        yield f"{whole}; at that size chance reaches {result.whole_threshold:.3f} (p = {result.whole_pvalue:.2g})."
+        yield (
+            f"{whole}; at that size chance reaches {result.whole_threshold:.3f} "
+            f"(p = {result.whole_pvalue:.2g})."
+        )
     yield _pvalues(result)
 
 
@@ -161,7 +169,10 @@ def _null(result: Any) -> Iterator[Line]:
         }
     )
     if result.options.get("studentised") and result.quantile(1 - alpha) < 1:
-        yield f"At size 1 the design acts like {result.effective_features(alpha):,.0f} independent features."
+        yield (
+            "At size 1 the design acts like "
+            f"{result.effective_features(alpha):,.0f} independent features."
+        )
 
 
 def _max_correlation(result: Any) -> Iterator[Line]:
@@ -191,7 +202,10 @@ def _path(result: Any) -> Iterator[Line]:
             if end
             else "smaller penalties fit no better than chance"
         )
-        yield f"Stop the {penalty} at alpha = {result.stop:.3g}, with {_count(len(result.selected))}: {where}."
+        yield (
+            f"Stop the {penalty} at alpha = {result.stop:.3g}, "
+            f"with {_count(len(result.selected))}: {where}."
+        )
         yield f"Supported one at a time: {names(result.supported) or 'none'}."
     yield result.path.drop_duplicates("size", keep="last")
 

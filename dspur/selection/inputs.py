@@ -56,7 +56,7 @@ class DesignMixin:
         return design, y
 
     def _columns(self, X: Any, positions: Array, names: list[Any] | None) -> Array:
-        """Some columns of new data, samples × columns. They must have the names they were fitted on."""
+        """Some columns of new data, samples × columns. Their names must be as in the fit."""
         design = open_design(X) if is_lazy(X) or isinstance(X, pd.DataFrame) else None
         if not is_lazy(X) and (
             design is None or names is None or hasattr(self, "feature_names_in_")

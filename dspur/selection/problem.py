@@ -60,7 +60,7 @@ class Problem:
     def scad(
         self, alphas: Sequence[float] | Array, starts: Sequence[Array], a: float, steps: int | None
     ) -> list[Array]:
-        """Local linear approximation from each start: `steps` steps, or None to go to convergence."""
+        """Local linear approximation from each start: `steps` steps, or None to converge."""
         fits, moving = list(starts), list(range(len(starts)))
         for _ in range(steps or 1000):
             slopes = [

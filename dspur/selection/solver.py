@@ -44,7 +44,7 @@ class Solver:
             )
             active = np.union1d(active, wanted[order[: 2 * np.count_nonzero(theta) + 30]])
             gram, products = self._gram(active)
-            # Of columns that are copies, the one with the least penalty, or the first, does the work.
+            # Among copies, the column with the least penalty, or the first, does the work.
             rank = np.lexsort(
                 (
                     self.working.positions[active],
@@ -126,7 +126,7 @@ class Solver:
 
 
 def _for_signs(gram: Array, products: Array, penalties: Array, theta: Array, slack: float) -> Array:
-    """From `theta`, solve for its signs; stop where a coefficient reaches zero, drop it, and repeat."""
+    """Solve for `theta`'s signs; stop where a coefficient reaches zero, drop it, and repeat."""
     theta, signs = theta.copy(), np.sign(theta)
     for _ in range(12):
         used = np.flatnonzero(signs)

@@ -64,7 +64,7 @@ def arrange(
 
 
 def _crossed(*factors: Array) -> Array:
-    """Number the combinations from 0, nested in the first factor, whatever the levels are called."""
+    """Number the combinations from 0, nested in the first factor, whatever their names."""
     codes = np.zeros(len(factors[0]), np.int64)
     for factor in factors:
         codes = np.unique(codes * len(factor) + pd.factorize(factor)[0], return_inverse=True)[1]

@@ -1,4 +1,4 @@
-"""Find the responses, covariates and groups that a caller named, and line them up with the design."""
+"""Find the named responses, covariates and groups, and line them up with the design."""
 
 import re
 from dataclasses import dataclass, replace
