@@ -7,6 +7,8 @@ from helpers import at_most, autoregressive, genotypes, replicates
 
 import dspur
 
+pytestmark = pytest.mark.slow
+
 RUNS = 200
 
 
@@ -124,6 +126,12 @@ def test_clean_data_trips_no_check(rng):
     assert passes(X, responses) >= 96
     order = np.argsort(responses[:, 0])  # all cases first
     assert dspur.discovery_test(X[order], np.arange(300) >= 150, rng=1).verdict == "beats chance"
+
+
+def test_rare_variants_and_few_cases_trip_no_check(rng):
+    X, cases = genotypes(rng, 300, 300, frequency=0.004), rng.random((300, 100)) < 0.1
+    results = verdicts(X, cases)[1]
+    assert sum(not check["passed"] for result in results for check in result.checks) <= 4
 
 
 @pytest.fixture

@@ -36,6 +36,16 @@ def test_scan_matches_reference(n, p, method, dtype, order, covariates, seed):
     np.testing.assert_allclose(found, reference.null_samples(X, explicit, 1, Z), atol=2e-6)
 
 
+@pytest.mark.parametrize("n", [64, 67, 90])
+def test_shifts_of_a_persistent_series_have_no_seam(rng, n):
+    X, y, Z = rng.standard_normal((n, 20)), np.arange(n) ** 2, rng.standard_normal((n, 1))
+    explicit = replicates(X, y, "shift", n - 1, rng=3)
+    assert np.abs(np.diff(explicit)).max() < 0.05 * np.ptp(explicit)
+    explicit = replicates(X, y, "shift", n - 1, rng=3, covariates=Z)
+    expected = reference.null_samples(X, explicit, 1, Z)
+    np.testing.assert_allclose(samples(X, y, "shift", covariates=Z), expected, atol=2e-6)
+
+
 @pytest.mark.parametrize("n", [800, 1700, 3300])
 @pytest.mark.parametrize("method", ["permutation", "wild", "multiplier"])
 def test_large_families_with_categorical_covariates(rng, n, method):

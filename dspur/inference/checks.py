@@ -11,9 +11,9 @@ from dspur.engine.runner import share
 from dspur.errors import InputError
 from dspur.inference.runs import Run
 from dspur.kernels.blocks import Array, Block, select, unpack
-from dspur.kernels.families import Resamples
 from dspur.kernels.layout import Layout
 from dspur.kernels.panels import USED, unit_columns
+from dspur.kernels.shifts import resamples_of
 from dspur.kernels.simd import aligned, padded
 from dspur.study.cases import Case
 from dspur.study.options import Options
@@ -21,6 +21,7 @@ from dspur.study.options import Options
 Check = dict[str, Any]
 _REPLICATES = 199  # beating them all is a p-value of 0.005
 _FEWEST_COLUMNS = 20
+_SUSPECT = ("smallest", "median")
 _CHI2_MEDIAN = 0.4549364231195724
 _ORDERS = np.linspace(0, 1, 41)[1:-1] ** 0.25
 
@@ -107,23 +108,33 @@ def _measure(
     found["serial"] = float(np.median(_autocorrelations(few, response, time)))
     some = unpack(select(block, slice(0, None, -(-len(positions) // 64))))[:2000]
     found["genotypes"] = bool(np.isin(some[some == some], (0, 1, 2)).all() and (some == 2).any())
-    null, numbers = Resamples(layout, response, method, seed, 32), np.arange(_REPLICATES + 1)
+    found |= _against(method, seed, layout, response, columns)
+    if method == "wild" and any(found[key][0] > found[key][1:].max() for key in _SUSPECT):
+        # Sign flips blur the few values that rare features can take against a binary response.
+        second = _against("permutation", seed, layout, response, columns)
+        found |= {key: max(found[key], second[key], key=lambda v: v[1:].max()) for key in _SUSPECT}
+    return found
+
+
+def _against(
+    method: str, seed: int, layout: Layout, response: Array, columns: Array
+) -> dict[str, Array]:
+    """Summaries over the columns of |r|, first for the response and then for each replicate."""
+    null = resamples_of(layout, response, method, seed, most_shifts=32)
+    numbers = np.arange(_REPLICATES + 1)
     if method == "shift":
         numbers = np.unique(numbers * layout.n // len(numbers))
     parts = np.array_split(numbers, -(-_REPLICATES * layout.n // 2**22))
-    sizes = np.abs(
-        np.vstack([null.explicit(part).astype(np.float32) @ columns.T for part in parts])
-    )
-    sizes[0] = np.abs(columns @ response.astype(np.float32))
-    sizes.sort(axis=1)
-    quantiles = sizes[:, (_ORDERS * len(columns)).astype(int)]
-    band = np.quantile(quantiles[1:], [0.025, 0.975], axis=0)
-    found["envelope"] = np.column_stack([_ORDERS, *band]).astype(np.float64)
-    found["smallest"] = sizes[:, 0].astype(np.float64)
-    found["median"] = (
-        sizes[:, len(columns) // 2].astype(np.float64) ** 2 * layout.freedom / _CHI2_MEDIAN
-    )
-    return found
+    sizes = np.vstack([null.explicit(part).astype(np.float32) @ columns.T for part in parts])
+    sizes[0] = columns @ response.astype(np.float32)
+    np.abs(sizes, out=sizes).sort(axis=1)
+    band = np.quantile(sizes[1:, (_ORDERS * len(columns)).astype(int)], [0.025, 0.975], axis=0)
+    middle = sizes[:, len(columns) // 2].astype(np.float64)
+    return {
+        "envelope": np.column_stack([_ORDERS, *band]).astype(np.float64),
+        "smallest": sizes[:, 0].astype(np.float64),
+        "median": middle**2 * layout.freedom / _CHI2_MEDIAN,
+    }
 
 
 def _autocorrelations(columns: Array, response: Array, time: Array) -> Array:

@@ -10,6 +10,7 @@ the buckets are linear in a block, that moves sample i of the block to i XOR (a 
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -67,10 +68,10 @@ class Batch:
 
     layout: Layout
     scheme: Scheme
-    weights: Array
+    weights: Any
     lengths: Array  # of each replicate, once the covariates are projected out
-    # What `weights` holds: "families" (groups × members × GROUP), "dense" vectors, the "spectrum"
-    # of a series to shift, or "partials" (see `Partials`).
+    # What `weights` holds: "families" (groups × members × GROUP), "dense" vectors, the "rotations"
+    # of a series, or "partials" (see `Partials`).
     kind: str
 
 
@@ -84,7 +85,7 @@ def _grouped(weights: Array, scheme: Scheme) -> Array:
     return np.ascontiguousarray(grouped.reshape(-1, GROUP, weights.shape[1]).transpose(0, 2, 1))
 
 
-def _lengths(squares: Array, total: Array | float) -> Array:
+def lengths_of(squares: Array, total: Array | float) -> Array:
     """Infinite for a replicate that the covariates explain, so that it correlates with nothing."""
     return np.sqrt(np.where(squares > COLLINEAR * total, squares, np.inf)).ravel()
 
@@ -133,8 +134,7 @@ class Resamples:
     """A seeded sequence of replicates of `response`, a unit residual vector.
 
     Replicate r is member r mod `shifts` of family r // `shifts`. The first family starts from the
-    response itself, so replicate 0 stands for the observed one. The sequence has no end, except
-    for circular shifts: they are one family, of the samples in layout order.
+    response itself, so replicate 0 stands for the observed one. The sequence has no end.
     """
 
     layout: Layout
@@ -149,14 +149,12 @@ class Resamples:
 
     @cached_property
     def shifts(self) -> int:
-        if self.method == "shift":
-            return self.layout.n
         return _shifts(self.layout, self.method, self.most_shifts)
 
     @cached_property
     def scheme(self) -> Scheme:
         n, shifts, rng = self.layout.n, self.shifts, self._rng(0)
-        if shifts == 1 or self.method == "shift":
+        if shifts == 1:
             return Scheme.dense(n)
         if self.method == "wild":
             return Scheme(shifts, self._units % shifts, np.empty(0, np.int64))
@@ -169,7 +167,7 @@ class Resamples:
 
     def families(self, resamples: int) -> int:
         """How many families hold the observed response and `resamples` more."""
-        return 1 if self.method == "shift" else resamples // self.shifts + 1
+        return resamples // self.shifts + 1
 
     def log_arrangements(self) -> float:
         """The logarithm of the number of distinct replicates, however many are drawn."""
@@ -179,25 +177,10 @@ class Resamples:
                 labelled = self._kinds + 1j * self.response.round(12)
                 alike = np.unique(labelled, return_counts=True)[1]
             return sum(map(math.lgamma, kinds + 1)) - sum(map(math.lgamma, alike[alike > 1] + 1))
-        others = {"wild": (len(self._kinds) - 1) * math.log(2), "shift": math.log(self.layout.n)}
-        return others.get(self.method, math.inf)
+        return (len(self._kinds) - 1) * math.log(2) if self.method == "wild" else math.inf
 
     def batch(self, families: range) -> Batch:
         layout, scheme = self.layout, self.scheme
-        if self.method == "shift":
-            spectrum = np.fft.rfft(self.response).conj()
-            along = np.fft.irfft(np.fft.rfft(layout.basis.T) * spectrum, layout.n)
-            lengths = _lengths(1 - (along**2).sum(axis=0), 1)
-            # An awkward length is quicker padded, with the two ends of the correlation added up.
-            from scipy.fft import next_fast_len
-
-            length = (
-                layout.n
-                if next_fast_len(layout.n) == layout.n and layout.n % 2 == 0
-                else 2 * next_fast_len(layout.n, True)
-            )
-            spectrum = np.fft.rfft(self.response, length).conj().astype(np.complex64)
-            return Batch(layout, scheme, spectrum, lengths, "spectrum")
         covariates = scheme.transform(layout.basis.T)
         scratch = np.empty((1, scheme.shifts)), np.array([scheme.shifts])
         step, parts = padded(2**20 // layout.n + 1, GROUP), []
@@ -209,14 +192,12 @@ class Resamples:
             remove(covariates, np.array([0, layout.n]))
             if self.method != "permutation":  # which keeps the groups' means at zero
                 remove(scheme.transform(layout.group_sizes[None] ** -0.5), layout.groups)
-            parts.append((_grouped(weights, scheme), _lengths(squares, total)))
+            parts.append((_grouped(weights, scheme), lengths_of(squares, total)))
         grouped, lengths = map(np.concatenate, zip(*parts, strict=True))
         return Batch(layout, scheme, grouped, lengths, scheme.kind)
 
     def raw(self, replicates: Array) -> Array:
         """The replicates themselves, one a row, before the covariates are projected out."""
-        if self.method == "shift":
-            return self.response[np.arange(self.layout.n) - replicates[:, None]]
         families, which = np.unique(replicates // self.shifts, return_inverse=True)
         members = (replicates % self.shifts).astype(np.uint16)
         odd = np.bitwise_count(members[:, None] & self.scheme.bucket.astype(np.uint16)) & 1
@@ -228,7 +209,7 @@ class Resamples:
     def explicit(self, replicates: Array) -> Array:
         """The replicates as unit residual vectors."""
         vectors = self.layout.residuals(self.raw(replicates))
-        vectors /= _lengths(np.einsum("ij,ij->i", vectors, vectors), 1)[:, None]
+        vectors /= lengths_of(np.einsum("ij,ij->i", vectors, vectors), 1)[:, None]
         return vectors
 
     @cached_property

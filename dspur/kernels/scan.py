@@ -94,8 +94,8 @@ class Scanner:
             scan_tiles(tiles, first, width, scheme.members, scheme.starts, weights, buckets, *state)
         elif self.batch.kind == "dense":
             scan_dense(tiles, first, width, weights, buckets, *state)
-        elif self.batch.kind == "spectrum":
-            keep_best(_circular(used, weights).ravel(), first, *state)
+        elif self.batch.kind == "rotations":
+            keep_best(weights.products(used).ravel(), first, *state)
         else:
             for t in range(0, len(used), 16):
                 keep_best(_partial(used[t : t + 16], weights).ravel(), first + t * LANES, *state)
@@ -107,17 +107,6 @@ class Scanner:
         self.keys[np.arange(self.keys.shape[1]) >= np.maximum(self.filled, 1)[:, None]] = 0
         keys = _largest(self.keys, self.keep)
         return Top(keys, self.batch.lengths, self.fates, self.peaks, self.histogram)
-
-
-def _circular(tiles: Array, spectrum: Array) -> Array:
-    """Each column's products with all the circular shifts of a series."""
-    from scipy import fft
-
-    n, length = tiles.shape[1], 2 * (len(spectrum) - 1)
-    spectra = fft.rfft(tiles, length, axis=1)
-    spectra *= spectrum[:, None]
-    products = fft.irfft(spectra, length, axis=1, overwrite_x=True)
-    return products if length == n else products[:, :n] + products[:, -n:]
 
 
 def _partial(tiles: Array, vectors: Array) -> Array:

@@ -19,6 +19,7 @@ from dspur.errors import InfiniteValueError, InputError
 from dspur.kernels.blocks import Array
 from dspur.kernels.families import Given, Resamples
 from dspur.kernels.layout import Filters, Layout
+from dspur.kernels.shifts import resamples_of
 from dspur.study import series
 from dspur.study.arrangement import arrange
 from dspur.study.options import MOST_SIZE, Options, whole
@@ -94,7 +95,8 @@ class Study:
         self.several = len(self.cases) > 1 or isinstance(y, dict)
 
     def nulls(self, case: Case, **shape: int) -> list[Resamples]:
-        return [Resamples(case.layout, case.response, m, self.seed, **shape) for m in self.methods]
+        layout, response = case.layout, case.response
+        return [resamples_of(layout, response, m, self.seed, **shape) for m in self.methods]
 
     def size(self, name: str, size: Any, usual: int = 1) -> int:
         """A checked model size. None is `usual`, or less if there are few samples or features."""
@@ -153,7 +155,7 @@ class Study:
                 why = "a missing value" + " or no earlier time" * bool(
                     options.lag or self.difference
                 )
-                remarks.append(f"Dropped {lost:,} samples with {why}.")
+                remarks.append(f"Dropped {lost:,} sample{'s' * (lost > 1)} with {why}.")
             filters = self.filters
             if len(own := twins.index[twins == name].to_numpy(np.int64)):
                 filters = replace(filters, excluded=np.union1d(filters.excluded, own))
