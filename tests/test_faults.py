@@ -15,6 +15,8 @@ import dspur
 from dspur import InputError
 from dspur.engine.cluster import local_cluster
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
 
 

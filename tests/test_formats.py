@@ -2,6 +2,7 @@
 
 import gzip
 import pickle
+import sys
 
 import anndata
 import dask.array
@@ -221,3 +222,10 @@ def test_convert_overwrites_nothing(calls, tmp_path):
         with pytest.raises(InputError, match=message):
             dspur.convert(calls[0] + 1, target)
     np.testing.assert_array_equal(dspur.open(tmp_path / "store").array.compute(), calls[0])
+
+
+def test_a_missing_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "anndata", None)
+    (tmp_path / "cells.h5ad").touch()
+    with pytest.raises(InputError, match=r"'h5ad' extra.*pip install"):
+        dspur.open(tmp_path / "cells.h5ad")

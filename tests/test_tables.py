@@ -128,7 +128,7 @@ def test_pandas_labels(study):
     assert best(plain, counted.sort_values()) == best(X, counted) == best(plain, y) == best(X, y)
     assert best(plain, counted[counted > -1]) == best(X, y.where(y > -1))
     result = dspur.max_correlation(X[5:], y[:50][::-1])
-    assert "45 samples matched, 10 in the design and 5 in the table" in result.notes[0]
+    assert "45 samples matched; dropped 10 only in the design and 5 only in" in result.notes[0]
     with pytest.raises(InputError, match="lengths differ"):
         best(plain, counted[:50])
 

@@ -46,10 +46,10 @@ def join(design: Design, table: Table) -> tuple[Array, str]:
             found = np.where(found >= 0, np.flatnonzero(shared)[found], -1)
             _refuse_offset(found, rows, design, table)
             matched = int(shared.sum())
-            return found, (
-                f"Joined {table.name} on {key}: {matched:,} samples matched, {n - matched:,} in "
-                f"the design and {rows - matched:,} in the table did not and were dropped."
-            )
+            others = {"the design": n - matched, "the table": rows - matched}
+            lost = " and ".join(f"{k:,} only in {side}" for side, k in others.items() if k)
+            dropped = f"dropped {lost}" if lost else "none dropped"
+            return found, f"Joined {table.name} on {key}: {matched:,} samples matched; {dropped}."
     raise InputError(
         duplicated
         or f"No sample IDs match. In {design.name}: {listed(design.samples, 4)}. "

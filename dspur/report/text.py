@@ -116,7 +116,8 @@ def _discovery(result: Any) -> Iterator[Line]:
         f"To beat chance takes {_to_beat(result)}."
     )
     if not result.options.get("prespecified"):
-        yield f"Supported one at a time: {names(result.supported) or 'none'}."
+        doubt = " (in doubt, as above)" * (result.verdict == "inconclusive")
+        yield f"Supported one at a time{doubt}: {names(result.supported) or 'none'}."
         for step in result.steps[result.steps["passes"] & (result.steps["near_duplicates"] != "")][
             :3
         ].itertuples():
