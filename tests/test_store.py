@@ -14,8 +14,9 @@ from helpers import assert_same, genotypes, write_bed
 import dspur
 from dspur import InputError, RunError
 from dspur.data.files import File
-from dspur.engine import fitting, journal, passes, plan, runner
+from dspur.engine import fitting, journal, plan, runner
 from dspur.engine.lease import Lease
+from dspur.kernels.scan import Scanner
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -121,13 +122,13 @@ def test_a_later_format_is_refused(study, tmp_path):
 @pytest.fixture
 def scanned(monkeypatch):
     """Counts columns × replicates scanned, in a run cut into many checkpoints."""
-    work, scan = [0], passes.scan_block
+    work, end_block = [0], Scanner.end_block
 
-    def counting(block, first, scanners):
-        work[0] += block.shape[1] * sum(len(scanner.floor) for scanner in scanners)
-        scan(block, first, scanners)
+    def counting(scanner, first, fate):
+        work[0] += len(fate) * len(scanner.floor)
+        end_block(scanner, first, fate)
 
-    monkeypatch.setattr(passes, "scan_block", counting)
+    monkeypatch.setattr(Scanner, "end_block", counting)
     monkeypatch.setattr(plan, "fits_in_memory", lambda *_: False)
     monkeypatch.setattr(runner.Runner, "task_count", lambda *_: 3)
     with dask.config.set({"dspur.checkpoint-seconds": 0, "scheduler": "synchronous"}):

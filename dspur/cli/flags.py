@@ -132,7 +132,11 @@ resampling = group(
 running = group(
     option("--seed", "rng", type=int, help="The seed [default: drawn, and recorded]."),
     option("--out", "store", metavar="STORE", help="A Zarr store for checkpoints and the result."),
-    option("--device", metavar="NAME", help="Where the scan runs [default: cpu]."),
+    option(
+        "--device",
+        type=click.Choice(["cpu", "cuda"], False),
+        help="Where the scan runs [default: cpu].",
+    ),
     cluster,
     output,
 )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
@@ -11,14 +12,14 @@ import numpy as np
 from dask.delayed import Delayed
 
 import dspur
-from dspur.engine.runner import share
+from dspur.engine.runner import Runner, share
 from dspur.engine.shards import Shards
 from dspur.errors import RunError
 from dspur.kernels.blocks import Array, Block
 from dspur.kernels.families import GROUP, Batch, Given, Replicates
 from dspur.kernels.layout import Layout
 from dspur.kernels.panels import finite_columns
-from dspur.kernels.scan import Profiler, Scanner, Top, merge, scan_block, stack
+from dspur.kernels.scan import Profiler, Scanner, Top, merge, stack
 
 Blocks = Iterable[tuple[int, Block]]
 _FAN = 8
@@ -85,6 +86,7 @@ def scan_pass(shards: Shards, scans: Sequence[Scan], name: str, label: str) -> l
                     node,
                     share([(s.keep, s.profile) for _, s in bundle]),
                     shards.p,
+                    runner.device,
                     dspur.__version__,
                 )
                 for span in spans[stretch]
@@ -146,12 +148,32 @@ def _bundles(scans: Sequence[Scan], wanted: int, budget: int) -> list[list[tuple
     return [bundle for bundle in bundles if bundle]
 
 
+def _kernels(device: str) -> Any:
+    return import_module("dspur.kernels.cuda" if device == "cuda" else "dspur.kernels.scan")
+
+
+def _present(device: str) -> None:
+    _kernels(device)
+
+
+def use_device(runner: Runner, device: str) -> None:
+    """Scan there from now on. It is the workers that need a GPU, so one of them is asked."""
+    runner.device = device
+    if device != "cpu":
+        runner.compute([dask.delayed(_present)(device)])
+
+
 def _batches(replicates: list[Replicates], families: list[range]) -> list[Batch]:
     return [each.batch(part) for each, part in zip(replicates, families, strict=True)]
 
 
 def _scan(
-    blocks: Blocks, batches: list[Batch], wishes: list[tuple[int, bool]], total: int, version: str
+    blocks: Blocks,
+    batches: list[Batch],
+    wishes: list[tuple[int, bool]],
+    total: int,
+    device: str,
+    version: str,
 ) -> list[Top]:
     if version != dspur.__version__:
         raise RunError(f"A worker has dspur {dspur.__version__}, and the client has {version}.")
@@ -159,8 +181,7 @@ def _scan(
         Profiler(batch, keep, total) if profile else Scanner(batch, keep)
         for batch, (keep, profile) in zip(batches, wishes, strict=True)
     ]
-    for first, block in blocks:
-        scan_block(block, first, scanners)
+    _kernels(device).scan_blocks(blocks, scanners)
     return [scanner.top() for scanner in scanners]
 
 

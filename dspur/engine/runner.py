@@ -31,6 +31,7 @@ class Runner:
     def __init__(self, get: Any, client: Any, progress: bool) -> None:
         self.get, self.client, self.progress, self.journal = get, client, progress, Journal()
         self.bar: Any = None
+        self.device = "cpu"
         self.survey()
 
     def survey(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import dspur
 from dspur.data.files import PathLike
 from dspur.engine.fitting import Fits, Fitter, Request
-from dspur.engine.passes import count_fates, gather
+from dspur.engine.passes import count_fates, gather, use_device
 from dspur.engine.runner import running
 from dspur.engine.shards import Shards
 from dspur.errors import InputError
@@ -109,6 +109,7 @@ def carry_out(
         return _packaged(results, study.several)
     with ExitStack() as stack:
         runner = stack.enter_context(running(options.scheduler, options.progress))
+        use_device(runner, options.device)
         shards = Shards.of(study.design.source, runner)
         if store and not results:
             runner.journal = stack.enter_context(store.open(job, study.resamples, versions()))

@@ -33,7 +33,7 @@ class Loader:
         self.places = np.full(block.shape[0], spare_row, np.int64)
         self.places[rows] = np.arange(len(rows))
         self.packed = isinstance(block, Packed)
-        values = _readable(block.codes.T if isinstance(block, Packed) else block)
+        values = readable(block.codes.T if isinstance(block, Packed) else block)
         self.steps = values.strides[0] // values.itemsize, values.strides[1] // values.itemsize
         span = sum((size - 1) * step for size, step in zip(values.shape, self.steps, strict=True))
         # One flat read-only view serves every memory order, so a kernel compiles once per type.
@@ -51,7 +51,8 @@ class Loader:
         return origin
 
 
-def _readable(values: Array) -> Array:
+def readable(values: Array) -> Array:
+    """The values in a type and an order that kernels take."""
     if values.dtype == bool:
         values = values.view(np.uint8)
     if values.dtype.char in "eg" or not (values.dtype.isnative and values.flags.aligned):

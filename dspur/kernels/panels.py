@@ -15,6 +15,7 @@ from dspur.kernels.simd import (
     broadcast,
     cast,
     fma,
+    helper,
     if_present,
     kernel,
     load,
@@ -52,11 +53,13 @@ class Panels:
         self.block, self.positions, self.layout = block, positions, layout
         self.summary = np.zeros((3, len(positions)))
         self.columns = Columns(np.zeros(len(positions), np.uint8), *self.summary)
-        if layout.filters.excluded.size:
-            self.columns.fate[np.isin(positions, layout.filters.excluded)] = EXCLUDED
+        filters = layout.filters
+        self.limits = np.array([filters.min_mac, filters.min_maf, filters.max_missing], np.float64)
+        if filters.excluded.size:
+            self.columns.fate[np.isin(positions, filters.excluded)] = EXCLUDED
 
     def __iter__(self) -> Iterator[tuple[int, int, Array]]:
-        layout, filters, total = self.layout, self.layout.filters, len(self.positions)
+        layout, total = self.layout, len(self.positions)
         if not total:
             return
         height = padded(layout.n) + 1  # the last row takes the samples that are not used
@@ -67,8 +70,7 @@ class Panels:
         tiles = aligned((count, height, LANES))
         basis = np.zeros((padded(layout.basis.shape[1], 4), layout.n), np.float32)
         basis[: layout.basis.shape[1]] = layout.basis.T
-        limits = np.array([filters.min_mac, filters.min_maf, filters.max_missing], np.float64)
-        fate = self.columns.fate
+        limits, fate = self.limits, self.columns.fate
         outputs = self.summary, np.empty((4, LANES)), np.empty(LANES, np.float32)
         for start in range(0, total, count * LANES):
             width = min(count * LANES, total - start)
@@ -76,17 +78,23 @@ class Panels:
             if _standardise(
                 tiles, start, width, origin, layout.groups, basis, limits, fate, *outputs
             ):
-                self._redo(tiles, start, np.flatnonzero(fate[start : start + width] == _DELICATE))
+                which = np.flatnonzero(fate[start : start + width] == _DELICATE)
+                unit = self.redo(start + which, select(self.block, start + which))
+                tiles[which // LANES, : layout.n, which % LANES] = unit
             yield start, width, tiles
 
-    def _redo(self, tiles: Array, start: int, delicate: Array) -> None:
-        """Standardise in float64 the columns that float32 cannot be trusted with."""
-        which = start + delicate
-        values = finite_columns(select(self.block, which), self.positions[which], self.layout)
+    def decide(self, sums: Array) -> Array:
+        """Set the fates from sums taken elsewhere (see `_fate`); returns the delicate columns."""
+        _decide(sums, self.layout.n, self.limits, self.columns.fate)
+        return np.flatnonzero(self.columns.fate == _DELICATE)
+
+    def redo(self, delicate: Array, block: Block) -> Array:
+        """Standardise in float64 the columns, in `block`, that float32 cannot be trusted with."""
+        values = finite_columns(block, self.positions[delicate], self.layout)
         unit, lengths = self.layout.standardise(values)
-        tiles[delicate // LANES, : self.layout.n, delicate % LANES] = unit
-        self.columns.length[which] = lengths
-        self.columns.fate[which] = np.where(lengths > 0, USED, CONSTANT)
+        self.columns.length[delicate] = lengths
+        self.columns.fate[delicate] = np.where(lengths > 0, USED, CONSTANT)
+        return unit
 
 
 def finite_columns(block: Block, positions: Array, layout: Layout) -> Array:
@@ -129,6 +137,24 @@ def _untile(tiles: Array, out: Array) -> None:
         # Transposing moved data into the rows that pad the tile.
         for i in range(n - LANES, n):
             store(tiles, (j // LANES * height + i) * LANES, splat(np.float32(0)))
+
+
+@helper
+def _fate(alleles: float, called: float, before: float, after: float, n: int, limits: Array) -> int:
+    """From a column's total, its count, and its squares before and after the projection."""
+    minor = min(alleles, 2 * called - alleles) + 1e-9
+    if n - called > limits[2] * n + 1e-9:
+        return MISSING
+    if limits[0] + limits[1] > 0 and minor < max(limits[0], 2 * called * limits[1]):
+        return RARE
+    return USED if 1e-24 < after < 1e30 and after > 1e-2 * before else _DELICATE
+
+
+@kernel
+def _decide(sums: Array, n: int, limits: Array, fate: Array) -> None:
+    for j in range(len(fate)):
+        if fate[j] == USED:
+            fate[j] = _fate(sums[0, j], sums[1, j], sums[2, j], sums[3, j], n, limits)
 
 
 @kernel
@@ -211,17 +237,11 @@ def _standardise(
                 continue
             called, squares = sums[1, lane], sums[3, lane]
             alleles = sums[0, lane] + called * origin[j - start]
-            minor = min(alleles, 2 * called - alleles) + 1e-9
             summary[0, j], summary[1, j], summary[2, j] = alleles / called, called, np.sqrt(squares)
-            if n - called > limits[2] * n + 1e-9:
-                fate[j] = MISSING
-            elif limits[0] + limits[1] > 0 and minor < max(limits[0], 2 * called * limits[1]):
-                fate[j] = RARE
-            elif 1e-24 < squares < 1e30 and squares > 1e-2 * sums[2, lane]:
+            fate[j] = _fate(alleles, called, sums[2, lane], squares, n, limits)
+            delicate += fate[j] == _DELICATE
+            if fate[j] == USED:
                 scale[lane] = 1 / summary[2, j]
-            else:
-                fate[j] = _DELICATE
-                delicate += 1
         factor = load(scale, 0)
         for i in range(n):
             x = load(tiles, top + i * LANES) * factor

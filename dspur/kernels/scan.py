@@ -1,6 +1,6 @@
 """One pass over blocks of columns, for any number of batches of replicates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -98,7 +98,9 @@ class Scanner:
             keep_best(weights.products(used).ravel(), first, *state)
         else:
             for t in range(0, len(used), 16):
-                keep_best(_partial(used[t : t + 16], weights).ravel(), first + t * LANES, *state)
+                partial = partial_correlations(weights, _side_by_side(used[t : t + 16]))
+                by_tile = partial.reshape(len(weights), -1, LANES).transpose(1, 0, 2)
+                keep_best(by_tile.ravel(), first + t * LANES, *state)
 
     def end_block(self, first: int, fate: Array) -> None:
         self.fates += np.bincount(fate, minlength=len(FATES))
@@ -109,13 +111,13 @@ class Scanner:
         return Top(keys, self.batch.lengths, self.fates, self.peaks, self.histogram)
 
 
-def _partial(tiles: Array, vectors: Array) -> Array:
+def partial_correlations(vectors: Array, columns: Array) -> Array:
+    """Replicates × columns, for the vectors of `Partials` and unit columns (n × columns)."""
     count, depth, n = vectors.shape
-    products = (vectors.reshape(-1, n) @ _side_by_side(tiles)).reshape(count, depth, -1)
+    products = (vectors.reshape(-1, n) @ columns).reshape(count, depth, -1)
     left = 1 - np.einsum("rkj,rkj->rj", products[:, 1:], products[:, 1:])
     # Float32 cannot tell what is left of a column below this; the search rescores the rest.
-    partial = products[:, 0] / np.sqrt(np.where(left > 2e-6, left, np.inf))
-    return partial.reshape(count, -1, LANES).transpose(1, 0, 2)
+    return products[:, 0] / np.sqrt(np.where(left > 2e-6, left, np.float32(np.inf)))
 
 
 def _side_by_side(tiles: Array) -> Array:
@@ -148,24 +150,32 @@ class Profiler(Scanner):
         self.histogram += np.bincount(levels, minlength=LEVELS)
 
 
-def scan_block(block: Block, first: int, scanners: Sequence[Scanner]) -> None:
-    """Feed a block, whose first column is number `first` of the design, to every scanner."""
-    columns = np.arange(first, first + block.shape[1])
-    buckets = aligned((GROUP * (max(s.batch.scheme.shifts for s in scanners) + 1) * LANES,))
+def stages(scanners: Sequence[Scanner]) -> Iterator[tuple[Layout, list[Scanner], list[Scanner]]]:
+    """Each layout, with its scanners of plain columns and then those of transformed ones.
+
+    A layout has one null of the second kind at a time, so those scanners share their blocks.
+    """
     for key in dict.fromkeys(scanner.batch.layout.key for scanner in scanners):
         mine = [scanner for scanner in scanners if scanner.batch.layout.key == key]
         plain = [scanner for scanner in mine if not scanner.batch.scheme.widths.size]
-        blocked = [scanner for scanner in mine if scanner.batch.scheme.widths.size]
-        panels = Panels(block, columns, mine[0].batch.layout)
-        for start, width, tiles in panels:
-            for scanner in plain:
-                scanner.add(tiles, first + start, width, buckets)
-            if blocked:  # a layout has one such null at a time, so they share their blocks
-                transform_tiles(tiles, width, blocked[0].batch.scheme.widths)
-            for scanner in blocked:
-                scanner.add(tiles, first + start, width, buckets)
-        for scanner in mine:
-            scanner.end_block(first, panels.columns.fate)
+        yield mine[0].batch.layout, plain, [s for s in mine if s.batch.scheme.widths.size]
+
+
+def scan_blocks(blocks: Iterable[tuple[int, Block]], scanners: Sequence[Scanner]) -> None:
+    """Feed blocks, each with its first column's position in the design, to every scanner."""
+    buckets = aligned((GROUP * (max(s.batch.scheme.shifts for s in scanners) + 1) * LANES,))
+    for first, block in blocks:
+        for layout, plain, blocked in stages(scanners):
+            panels = Panels(block, np.arange(first, first + block.shape[1]), layout)
+            for start, width, tiles in panels:
+                for scanner in plain:
+                    scanner.add(tiles, first + start, width, buckets)
+                if blocked:
+                    transform_tiles(tiles, width, blocked[0].batch.scheme.widths)
+                for scanner in blocked:
+                    scanner.add(tiles, first + start, width, buckets)
+            for scanner in plain + blocked:
+                scanner.end_block(first, panels.columns.fate)
 
 
 def correlate(

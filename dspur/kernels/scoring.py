@@ -230,6 +230,16 @@ def keep_best(scores: Array, first: int, keys: Array, filled: Array, floor: Arra
 
 
 @kernel
+def keep_listed(
+    scores: Array, columns: Array, replicates: Array, keys: Array, filled: Array, floor: Array
+) -> None:
+    """Like `keep_best`, for single scores in the order of their columns."""
+    for i in range(len(scores)):
+        if scores[i] > floor[replicates[i]]:
+            _offer(scores, i, 1, columns[i], replicates[i], keys, filled, floor)
+
+
+@kernel
 def tile_products(tiles: Array, width: int, vector: Array, out: Array) -> None:
     """Each column's product with one vector, whose zeros pad it to a multiple of `LANES`."""
     zero = splat(np.float32(0))

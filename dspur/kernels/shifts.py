@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -79,10 +80,11 @@ class Rotations:
         unrolled[offsets] = ring[offsets]
         return cls(np.fft.rfft(unrolled).conj(), slice(0, size, size // n))
 
-    def products(self, tiles: Array) -> Array:
+    def products(self, tiles: Array, fft: Any = None) -> Array:
         """Each column's products with all the windows; times and windows are the middle axis."""
-        from scipy import fft
+        import scipy.fft
 
+        fft = fft or scipy.fft
         length = 2 * (len(self.spectrum) - 1)
         spectra = fft.rfft(tiles, length, axis=1)
         spectra *= self.spectrum.astype(spectra.dtype)[:, None]

@@ -58,7 +58,7 @@ class Options:
     scheduler
         A Dask client, cluster, address, scheduler file or scheduler name. By default, Dask's own.
     device
-        Where the scan runs: "cpu".
+        Where the scan runs: "cpu", or "cuda" for an NVIDIA GPU.
     progress
         Show progress bars on standard error.
     """
@@ -93,7 +93,7 @@ class Options:
 
     def __post_init__(self) -> None:
         one_of("method", self.method, ("auto", *METHODS))
-        one_of("device", self.device, ("cpu",))
+        one_of("device", self.device, ("cpu", "cuda"))
         if not (isinstance(self.alpha, numbers.Real) and 0 < float(self.alpha) < 1):
             raise InputError(f"alpha must lie between 0 and 1, not {self.alpha!r}.")
         for name, most in (("maf", 0.5), ("max_missing", 1), ("min_mac", float("inf"))):

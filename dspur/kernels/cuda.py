@@ -1,0 +1,240 @@
+"""The scan on a GPU, through CuPy. It fills the same scanners as `scan_blocks` does on a CPU."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from dspur.errors import RunError
+from dspur.kernels import scan
+from dspur.kernels.blocks import Array, Block, Packed, select
+from dspur.kernels.layout import Layout
+from dspur.kernels.loading import readable
+from dspur.kernels.panels import USED, Panels
+from dspur.kernels.scan import Profiler, Scanner
+from dspur.kernels.scoring import keep_listed
+
+try:
+    import cupy
+    import cupyx
+    import cupyx.scipy.fft
+
+    cupy.cuda.runtime.getDeviceCount()  # fails if there is none
+except ImportError as error:
+    raise RunError(
+        f"device='cuda' needs an NVIDIA GPU and CuPy, from dspur's 'cuda' extra ({error}). "
+        "Install it with: pip install 'cupy-cuda12x[ctk]'"
+    ) from None
+except RuntimeError as error:
+    raise RunError(f"device='cuda' found no NVIDIA GPU that it can use: {error}.") from None
+
+PANEL_BYTES = 2**27
+_WARP, _WARPS, _STRETCH = 32, 8, 32
+_AUDITED = 32  # columns of each task that the CPU scans too
+_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
+
+
+def scan_blocks(blocks: Iterable[tuple[int, Block]], scanners: Sequence[Scanner]) -> None:
+    with cupy.cuda.Stream.ptds:  # each thread has its own
+        card = _Card(scanners)
+        for number, (first, block) in enumerate(blocks):
+            if number == 0:
+                _audit(first, _on_host(select(block, slice(_AUDITED))), scanners)
+            card.add(first, block)
+        card.finish()
+
+
+def _audit(first: int, block: Block, scanners: Sequence[Scanner]) -> None:
+    """Drivers and cards vary, and a setting such as CUPY_TF32 costs digits without a word."""
+    here, there = ([Scanner(s.batch, min(s.keep, 2)) for s in scanners] for _ in range(2))
+    scan.scan_blocks([(first, block)], here)
+    card = _Card(there)
+    card.add(first, block)
+    card.finish()
+    for ours, theirs in zip(here, there, strict=True):
+        best = [scanner.top().correlations.max(axis=1) for scanner in (ours, theirs)]
+        # A partial correlation of a nearly explained column only nominates, and has few digits.
+        if ours.batch.kind != "partials" and not np.abs(best[0] - best[1]).max() < 1e-5:
+            raise RunError("The GPU's correlations differ from the CPU's. Use device='cpu'.")
+
+
+def _on_host(block: Block) -> Block:
+    return block if isinstance(block, Packed) else cupy.asnumpy(block)
+
+
+@functools.cache
+def _kernel(name: str, stored: str, shifts: int) -> Any:
+    source = files("dspur.kernels").joinpath("cuda.cu").read_text()
+    return cupy.RawKernel(f"#define STORED {stored}\n#define SHIFTS {shifts}\n{source}", name)
+
+
+def _launch(
+    name: str, grid: tuple[int, ...], *arguments: Any, stored: str = "float", shifts: int = 1
+) -> None:
+    typed = tuple(np.int64(a) if isinstance(a, int | np.integer) else a for a in arguments)
+    _kernel(name, stored, shifts)(grid, (_WARP, _WARPS), typed)
+
+
+def _grid(columns: int) -> tuple[int]:
+    return (-(-columns // _WARPS),)
+
+
+class _Card:
+    """What one task keeps on the GPU."""
+
+    def __init__(self, scanners: Sequence[Scanner]) -> None:
+        self.stages = [(_Samples(layout), a, b) for layout, a, b in scan.stages(scanners)]
+        self.scorers = {scanner: _Scorer(scanner) for scanner in scanners}
+        self.copying, self.pinned = cupy.cuda.Stream(non_blocking=True), np.empty(0, np.uint8)
+
+    def add(self, first: int, block: Block) -> None:
+        width = max(1, PANEL_BYTES // 4 // block.shape[0])
+        for start in range(0, block.shape[1], width):
+            panel = select(block, slice(start, start + width))
+            stored, kind = self._upload(panel)
+            for samples, plain, blocked in self.stages:
+                columns, fate = samples.standardise(stored, kind, panel, first + start)
+                for scanner in plain:
+                    self.scorers[scanner].add(columns, first + start)
+                if blocked:
+                    self.scorers[blocked[0]].transform(columns)
+                for scanner in blocked:
+                    self.scorers[scanner].add(columns, first + start)
+                for scanner in plain + blocked:
+                    scanner.end_block(first + start, fate)
+
+    def finish(self) -> None:
+        for scanner, scorer in self.scorers.items():
+            if scorer.fused:
+                scanner.keys[:, 0] = scorer.best.get()
+
+    def _upload(self, panel: Block) -> tuple[Any, str]:
+        """The panel on the card as it is stored, a feature to a row, and its type in C.
+
+        The copy runs beside the scoring of the panel before, which no longer needs the buffers:
+        standardising waited for its sums.
+        """
+        values: Any = panel.codes.T if isinstance(panel, Packed) else panel
+        if not isinstance(values, cupy.ndarray):
+            values = readable(values)
+            by_sample = values.strides[0] > values.strides[1]
+            values = values if by_sample else values.T
+            if values.nbytes > len(self.pinned):
+                cupy.cuda.Stream.ptds.synchronize()  # the pool may hand out memory still in use
+                self.pinned = cupyx.empty_pinned(values.nbytes, np.uint8)
+                self.landing = cupy.empty(values.nbytes, np.uint8)
+            staged, landed = (
+                buffer[: values.nbytes].view(values.dtype).reshape(values.shape)
+                for buffer in (self.pinned, self.landing)
+            )
+            staged[...] = values
+            landed.set(staged, self.copying)
+            self.copying.synchronize()
+            values = landed if by_sample else landed.T
+        kind, size = values.dtype.kind, values.dtype.itemsize
+        whole = ("signed " if kind == "i" else "unsigned ") + _INTEGERS[size]
+        name = whole if kind != "f" else "float" if size == 4 else "double"
+        return cupy.ascontiguousarray(values.T), "Calls" if isinstance(panel, Packed) else name
+
+
+class _Samples:
+    """A layout on the card."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.basis = layout, cupy.asarray(layout.basis.astype(np.float32))
+        self.rows, self.groups = (
+            cupy.asarray(values.astype(np.int32)) for values in (layout.rows, layout.groups)
+        )
+
+    def standardise(self, stored: Any, kind: str, panel: Block, first: int) -> tuple[Any, Array]:
+        """The unit columns, one a row, and their fates."""
+        (count, stride), n, groups = stored.shape, self.layout.n, len(self.layout.groups) - 1
+        columns, sums = cupy.empty((count, n), np.float32), cupy.empty((4, count), np.float64)
+        where = stored, stride, count, self.rows, self.groups, groups
+        _launch("centre", _grid(count), *where, columns, sums, stored=kind)
+        if self.basis.size:
+            columns -= (columns @ self.basis) @ self.basis.T
+        adjusted = self.layout.freedom < n - 1
+        sums[3] = (columns * columns).sum(axis=1, dtype=np.float64) if adjusted else sums[2]
+        sums, panels = sums.get(), Panels(panel, first + np.arange(count), self.layout)
+        delicate, fate = panels.decide(sums), panels.columns.fate
+        scales = np.where(fate == USED, sums[3], np.inf) ** -0.5
+        _launch("rescale", _grid(count), columns, n, count, cupy.asarray(scales.astype(np.float32)))
+        if len(delicate):
+            unit = panels.redo(delicate, _on_host(select(panel, delicate)))
+            columns[cupy.asarray(delicate)] = cupy.asarray(unit.astype(np.float32))
+        return columns, fate
+
+
+class _Scorer:
+    """A scanner's batch on the card."""
+
+    def __init__(self, scanner: Scanner) -> None:
+        batch, scheme = scanner.batch, scanner.batch.scheme
+        self.scanner, self.kind, self.count = scanner, batch.kind, len(batch.lengths)
+        self.shifts, self.widths = scheme.shifts, cupy.asarray(scheme.widths.astype(np.int32))
+        self.fused = self.kind == "families" and scanner.keep == 1
+        self.best, self.breadth = cupy.zeros(self.count, np.int64), self.count
+        weights = batch.weights
+        if self.kind == "rotations":
+            self.weights = replace(weights, spectrum=cupy.asarray(weights.spectrum))
+            self.breadth = 4 * len(weights.spectrum)
+            return
+        if self.kind == "families":
+            # Row d of these tables has the d-th sample of every bucket; a gap has weight zero.
+            bucket = scheme.bucket[scheme.members]
+            rank = np.arange(len(bucket)) - scheme.starts[bucket]
+            slots = np.zeros((rank.max() + 1, max(self.shifts, _WARP)), np.int32)
+            slots[rank, bucket], self.count = scheme.members, self.count // self.shifts
+            listed = weights.transpose(0, 2, 1).reshape(-1, len(bucket))[: self.count]
+            weights, self.slots = (
+                np.zeros((self.count, *slots.shape), np.float32),
+                cupy.asarray(slots),
+            )
+            weights[:, rank, bucket] = listed
+        elif self.kind == "partials":
+            self.breadth *= weights.shape[1]
+        self.weights = cupy.asarray(weights[: self.count])
+
+    def transform(self, columns: Any) -> None:
+        count, n = columns.shape
+        _launch("transform", _grid(count), columns, n, count, self.widths, shifts=self.shifts)
+
+    def add(self, columns: Any, first: int) -> None:
+        step = len(columns) if self.fused else max(1, PANEL_BYTES // 4 // self.breadth)
+        for start in range(0, len(columns), step):
+            scores = self._scores(columns[start : start + step], first + start)
+            if isinstance(self.scanner, Profiler):
+                self.scanner.found.append(scores[:, 0].get())
+            elif not self.fused:
+                self._nominate(cupy.abs(scores), first + start)
+
+    def _scores(self, columns: Any, first: int) -> Any:
+        """Columns × replicates."""
+        if self.kind == "dense":
+            return columns @ self.weights.T
+        if self.kind == "partials":
+            return scan.partial_correlations(self.weights, columns.T).T
+        if self.kind == "rotations":
+            return self.weights.products(columns[:, :, None], cupyx.scipy.fft)[:, :, 0]
+        count, n = columns.shape
+        scores = cupy.empty((1 if self.fused else count, self.breadth), np.float32)
+        grid = -(-count // _STRETCH), *_grid(self.count)
+        families = self.slots, len(self.slots), self.weights, self.count
+        where, outputs = (columns, n, count, first, _STRETCH), (int(self.fused), self.best, scores)
+        _launch("score", grid, *where, *families, *outputs, shifts=self.shifts)
+        return scores
+
+    def _nominate(self, scores: Any, first: int) -> None:
+        """Bring back only the scores that might be among a replicate's best."""
+        scanner, each = self.scanner, len(scores) // self.scanner.keep
+        wanted = scores > cupy.asarray(scanner.floor)
+        if each:  # the maxima of `keep` groups of columns are `keep` scores at or above their least
+            groups = scores[: each * scanner.keep].reshape(each, scanner.keep, -1)
+            wanted &= scores >= groups.max(axis=0).min(axis=0)
+        columns, replicates = cupy.nonzero(wanted)
+        found = scores[columns, replicates].get(), first + columns.get(), replicates.get()
+        keep_listed(*found, scanner.keys, scanner.filled, scanner.floor)
