@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dspur.kernels.blocks import Array
+from dspur.kernels.registers import products_8x2
 from dspur.kernels.simd import (
     LANES,
     above,
@@ -23,7 +24,6 @@ from dspur.kernels.simd import (
     magnitude,
     padded,
     prefetch,
-    products_8x2,
     splat,
     store,
     total,

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from dspur.kernels.blocks import Array, Block, Packed
+from dspur.kernels.registers import transpose
 from dspur.kernels.simd import (
     LANES,
     aligned,
@@ -19,7 +20,6 @@ from dspur.kernels.simd import (
     load,
     prefetch,
     store,
-    transpose,
 )
 
 _AHEAD = 8  # rows; the processor does not guess strides as long as a design's

@@ -9,6 +9,7 @@ from dspur.errors import InfiniteValueError
 from dspur.kernels.blocks import Array, Block, select, unpack
 from dspur.kernels.layout import Layout
 from dspur.kernels.loading import Loader
+from dspur.kernels.registers import transpose
 from dspur.kernels.simd import (
     LANES,
     aligned,
@@ -22,7 +23,6 @@ from dspur.kernels.simd import (
     padded,
     splat,
     store,
-    transpose,
 )
 
 # What became of a column. All but the first are zero in the tiles.

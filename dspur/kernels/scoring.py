@@ -8,22 +8,25 @@ import numpy as np
 
 from dspur.kernels.blocks import Array
 from dspur.kernels.families import GROUP
-from dspur.kernels.simd import (
-    LANES,
-    above,
-    broadcast,
+from dspur.kernels.registers import (
+    accumulators,
     butterfly2,
     butterfly4,
     butterfly8,
     butterfly16,
     butterfly16_exceeds,
+    products_8x2,
+)
+from dspur.kernels.simd import (
+    LANES,
+    above,
+    broadcast,
     fma,
     helper,
     kernel,
     load,
     lowest_bit,
     magnitude,
-    products_8x2,
     splat,
     store,
 )
@@ -115,24 +118,24 @@ def _bucket_sums(
     members: Array,
     starts: Array,
     weights: Array,
-    group: int,
+    start: int,
     families: int,
     buckets: Array,
 ) -> None:
-    """The weighted bucket sums of tile `t`, for the families of one group."""
+    """The weighted bucket sums of tile `t`, for families from number `start`, in one group."""
     n, top, zero = len(members), t * tiles.shape[1] * LANES, splat(np.float32(0))
     apart = len(starts) * LANES
     for k in range(len(starts) - 1):
         a = b = c = d = e = f = g = h = zero
         for i in range(starts[np.uint64(k)], starts[np.uint64(k + 1)]):
             x = load(tiles, top + members[np.uint64(i)] * LANES)
-            at = (group * n + i) * GROUP
+            at = (start // GROUP * n + i) * GROUP + start % GROUP
             a = fma(x, broadcast(weights, at), a)
             b = fma(x, broadcast(weights, at + 1), b)
             if families > 2:
                 c = fma(x, broadcast(weights, at + 2), c)
                 d = fma(x, broadcast(weights, at + 3), d)
-            if families > 4:
+            if accumulators(GROUP) > 4 and families > 4:
                 e = fma(x, broadcast(weights, at + 4), e)
                 f = fma(x, broadcast(weights, at + 5), f)
                 g = fma(x, broadcast(weights, at + 6), g)
@@ -143,7 +146,7 @@ def _bucket_sums(
         if families > 2:
             store(buckets, at + 2 * apart, c)
             store(buckets, at + 3 * apart, d)
-        if families > 4:
+        if accumulators(GROUP) > 4 and families > 4:
             store(buckets, at + 4 * apart, e)
             store(buckets, at + 5 * apart, f)
             store(buckets, at + 6 * apart, g)
@@ -168,12 +171,12 @@ def scan_tiles(
     # The last four stages run only to look for a candidate, and again if there is one.
     last = 16 if shifts >= 16 else 1
     early = shifts // last
-    for group in range(len(weights)):
-        families = min(GROUP, len(floor) // shifts - group * GROUP)
+    for start in range(0, len(floor) // shifts, accumulators(GROUP)):
+        families = min(accumulators(GROUP), len(floor) // shifts - start)
         for t in range((width + LANES - 1) // LANES):
-            _bucket_sums(tiles, t, members, starts, weights, group, families, buckets)
+            _bucket_sums(tiles, t, members, starts, weights, start, families, buckets)
             for family in range(families):
-                low = (group * GROUP + family) * shifts
+                low = (start + family) * shifts
                 if early > 1:
                     _hadamard(buckets, family * apart, shifts, early)
                 for k in range(early):

@@ -5,7 +5,6 @@ lanes never mix in the scan, so a column's scores do not depend on its neighbour
 Offsets count elements from the start of an array, and nothing checks bounds.
 """
 
-import functools
 import math
 import operator
 from collections.abc import Callable
@@ -69,7 +68,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, LANES))
 
 
-def _instruction(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+def instruction(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     """Turn `emit(context, builder, signature, *values)` into a function that kernels can call.
 
     `result` maps the argument types to the return type.
@@ -100,78 +99,81 @@ def _first(*arguments: Any) -> Any:
     return arguments[0]
 
 
-def _nothing(*_: Any) -> Any:
+def nothing(*_: Any) -> Any:
     return types.none
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+def address_of(
+    context: Any, builder: Any, array_type: Any, array: Any, offset: Any, lanes: int = LANES
+) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
-    vector = context.get_value_type(Vector(array_type.dtype))
+    vector = ir.VectorType(context.get_value_type(array_type.dtype), lanes)
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
 
-def _shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
+def shuffled(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_I32, len(lanes)), lanes))
 
 
-def _call(builder: Any, name: str, *values: Any) -> Any:
+def call_llvm(builder: Any, name: str, *values: Any) -> Any:
     vector = values[0].type
     bits = 32 if isinstance(vector.element, ir.FloatType) else 64
     signature = ir.FunctionType(vector, [vector] * len(values))
-    function = cgutils.get_or_insert_function(builder.module, signature, f"{name}.v{LANES}f{bits}")
+    name = f"{name}.v{vector.count}f{bits}"
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
     return builder.call(function, values)
 
 
-@_instruction(lambda array, _: Vector(array.dtype))
+@instruction(lambda array, _: Vector(array.dtype))
 def load(context: Any, builder: Any, signature: Any, array: Any, offset: Any) -> Any:
     """The vector at `offset`."""
-    return builder.load(_address(context, builder, signature.args[0], array, offset), align=1)
+    return builder.load(address_of(context, builder, signature.args[0], array, offset), align=1)
 
 
-@_instruction(_nothing)
+@instruction(nothing)
 def store(context: Any, builder: Any, signature: Any, array: Any, offset: Any, value: Any) -> None:
     """Write a vector at `offset`."""
-    builder.store(value, _address(context, builder, signature.args[0], array, offset), align=1)
+    builder.store(value, address_of(context, builder, signature.args[0], array, offset), align=1)
 
 
-@_instruction(_nothing)
+@instruction(nothing)
 def claim(context: Any, builder: Any, signature: Any, array: Any, offset: Any) -> None:
     """Bring the cache line at `offset` close, because it is about to be written."""
-    _prefetch(builder, _address(context, builder, signature.args[0], array, offset), 3)
+    emit_prefetch(builder, address_of(context, builder, signature.args[0], array, offset), 3)
 
 
-@_instruction(_nothing)
+@instruction(nothing)
 def prefetch(context: Any, builder: Any, signature: Any, array: Any, offset: Any) -> None:
     """Ask for the cache line at `offset`, which need not exist."""
-    _prefetch(builder, _address(context, builder, signature.args[0], array, offset), 2)
+    emit_prefetch(builder, address_of(context, builder, signature.args[0], array, offset), 2)
 
 
-def _prefetch(builder: Any, address: Any, level: int) -> None:
+def emit_prefetch(builder: Any, address: Any, level: int) -> None:
     hint = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
     function = cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0")
     address = builder.bitcast(address, cgutils.voidptr_t)
     builder.call(function, [address, _I32(0), _I32(level), _I32(1)])
 
 
-def _splat(builder: Any, value: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
-    return _shuffle(builder, builder.insert_element(empty, value, _I32(0)), empty, [0] * LANES)
+def emit_splat(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
+    return shuffled(builder, builder.insert_element(empty, value, _I32(0)), empty, [0] * lanes)
 
 
-@_instruction(Vector)
+@instruction(Vector)
 def splat(context: Any, builder: Any, signature: Any, value: Any) -> Any:
     """One number in every lane."""
-    return _splat(builder, value)
+    return emit_splat(builder, value)
 
 
-@_instruction(lambda array, _: Vector(array.dtype))
+@instruction(lambda array, _: Vector(array.dtype))
 def broadcast(context: Any, builder: Any, signature: Any, array: Any, offset: Any) -> Any:
     """The number at `offset` in every lane."""
     data = context.make_array(signature.args[0])(context, builder, array).data
-    return _splat(builder, builder.load(builder.gep(data, [offset])))
+    return emit_splat(builder, builder.load(builder.gep(data, [offset])))
 
 
-@_instruction(lambda _, like: Vector(like.dtype))
+@instruction(lambda _, like: Vector(like.dtype))
 def cast(context: Any, builder: Any, signature: Any, value: Any, like: Any) -> Any:
     """Convert to the floating-point type of `like`, an array or a vector."""
     source, target = signature.args[0].dtype, signature.return_type.dtype
@@ -181,201 +183,70 @@ def cast(context: Any, builder: Any, signature: Any, value: Any, like: Any) -> A
     return (builder.fpext if source.bitwidth < target.bitwidth else builder.fptrunc)(value, vector)
 
 
-@_instruction(_first)
+@instruction(_first)
 def fma(context: Any, builder: Any, signature: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c."""
-    return _call(builder, "llvm.fmuladd", a, b, c)
+    return call_llvm(builder, "llvm.fmuladd", a, b, c)
 
 
-@_instruction(_first)
+@instruction(_first)
 def magnitude(context: Any, builder: Any, signature: Any, a: Any) -> Any:
     """Absolute values."""
-    return _call(builder, "llvm.fabs", a)
+    return call_llvm(builder, "llvm.fabs", a)
 
 
-@_instruction(_first)
+@instruction(_first)
 def larger(context: Any, builder: Any, signature: Any, a: Any, b: Any) -> Any:
     """The larger of each pair of lanes."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@_instruction(_first)
+@instruction(_first)
 def if_present(context: Any, builder: Any, signature: Any, probe: Any, value: Any) -> Any:
     """`value` in the lanes where `probe` is not NaN, and zero elsewhere."""
     present = builder.fcmp_ordered("==", probe, probe)
     return builder.select(present, value, ir.Constant(value.type, None))
 
 
-@_instruction(lambda *_: types.int64)
+@instruction(lambda *_: types.int64)
 def above(context: Any, builder: Any, signature: Any, a: Any, b: Any) -> Any:
     """A bit for each lane in which a > b."""
     bits = builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(LANES))
     return builder.zext(bits, ir.IntType(64))
 
 
-@_instruction(_first)
+@instruction(_first)
 def lowest_bit(context: Any, builder: Any, signature: Any, bits: Any) -> Any:
     """The position of the lowest bit that is set."""
     return builder.cttz(bits, ir.IntType(1)(1))
 
 
-@_instruction(lambda vector: vector.dtype)
+@instruction(lambda vector: vector.dtype)
 def total(context: Any, builder: Any, signature: Any, value: Any) -> Any:
     """The sum of the lanes, always in the same order."""
     width = LANES
     while width > 1:
         width //= 2
-        low = _shuffle(builder, value, value, list(range(width)))
-        high = _shuffle(builder, value, value, list(range(width, 2 * width)))
+        low = shuffled(builder, value, value, list(range(width)))
+        high = shuffled(builder, value, value, list(range(width, 2 * width)))
         value = builder.fadd(low, high)
     return builder.extract_element(value, _I32(0))
 
 
-@_instruction(lambda *_: Vector(types.float32))
+@instruction(lambda *_: Vector(types.float32))
 def allele_counts(context: Any, builder: Any, signature: Any, words: Any, call: Any) -> Any:
     """Call number `call` of each lane's 32-bit word of PLINK codes: 2, NaN, 1 or 0."""
-    shift = _splat(builder, builder.shl(builder.trunc(call, _I32), _I32(1)))
-    codes = builder.and_(builder.lshr(words, shift), _splat(builder, _I32(3)))
-    counts = _splat(builder, ir.FloatType()(0.0))
+    shift = emit_splat(builder, builder.shl(builder.trunc(call, _I32), _I32(1)))
+    codes = builder.and_(builder.lshr(words, shift), emit_splat(builder, _I32(3)))
+    counts = emit_splat(builder, ir.FloatType()(0.0))
     for code, count in enumerate((2.0, float("nan"), 1.0)):
-        match = builder.icmp_unsigned("==", codes, _splat(builder, _I32(code)))
-        counts = builder.select(match, _splat(builder, ir.FloatType()(count)), counts)
+        match = builder.icmp_unsigned("==", codes, emit_splat(builder, _I32(code)))
+        counts = builder.select(match, emit_splat(builder, ir.FloatType()(count)), counts)
     return counts
 
 
-@_instruction(_nothing)
-def transpose(context: Any, builder: Any, signature: Any, square: Any, offset: Any) -> None:
-    """Transpose, in place, the `LANES` vectors that start at `offset`."""
-    start = _address(context, builder, signature.args[0], square, offset)
-    places = [builder.gep(start, [_I32(row)]) for row in range(LANES)]
-    rows = [builder.load(place, align=1) for place in places]
-    step = 1
-    while step < LANES:
-        low = [lane - step + LANES if lane & step else lane for lane in range(LANES)]
-        high = [lane + step for lane in low]
-        for row in range(LANES):
-            if not row & step:
-                a, b = rows[row], rows[row + step]
-                rows[row] = _shuffle(builder, a, b, low)
-                rows[row + step] = _shuffle(builder, a, b, high)
-        step *= 2
-    for row, place in zip(rows, places, strict=True):
-        builder.store(row, place, align=1)
-
-
-def _hadamard(
-    context: Any, builder: Any, array_type: Any, array: Any, offset: Any, stride: Any, radix: int
-) -> tuple[list[Any], list[Any]]:
-    offsets = [builder.add(offset, builder.mul(stride, stride.type(i))) for i in range(radix)]
-    places = [_address(context, builder, array_type, array, at) for at in offsets]
-    rows = [builder.load(place, align=1) for place in places]
-    step = 1
-    while step < radix:
-        for row in range(radix):
-            if not row & step:
-                a, b = rows[row], rows[row + step]
-                rows[row], rows[row + step] = builder.fadd(a, b), builder.fsub(a, b)
-        step *= 2
-    return rows, places
-
-
-def _butterfly(radix: int) -> Any:
-    @_instruction(_nothing)
-    def butterfly(
-        context: Any, builder: Any, signature: Any, array: Any, offset: Any, stride: Any
-    ) -> None:
-        """Walsh–Hadamard transform, in registers, of `radix` vectors `stride` elements apart."""
-        rows, places = _hadamard(context, builder, signature.args[0], array, offset, stride, radix)
-        for row, place in zip(rows, places, strict=True):
-            builder.store(row, place, align=1)
-
-    return butterfly
-
-
-butterfly2, butterfly4, butterfly8, butterfly16 = (_butterfly(radix) for radix in (2, 4, 8, 16))
-
-
-@_instruction(lambda *_: types.boolean)
-def butterfly16_exceeds(
-    context: Any,
-    builder: Any,
-    signature: Any,
-    array: Any,
-    offset: Any,
-    apart: Any,
-    floors: Any,
-    first: Any,
-) -> Any:
-    """Whether `butterfly16` would put any result above its floor in magnitude. Writes nothing.
-
-    The vectors are `apart` vectors from each other, and their floors `apart` numbers.
-    """
-    stride = builder.mul(apart, apart.type(LANES))
-    rows, _ = _hadamard(context, builder, signature.args[0], array, offset, stride, 16)
-    data = context.make_array(signature.args[3])(context, builder, floors).data
-    hits = []
-    for i, row in enumerate(rows):
-        at = builder.add(first, builder.mul(apart, apart.type(i)))
-        floor = _splat(builder, builder.load(builder.gep(data, [at])))
-        hits.append(builder.fcmp_ordered(">", _call(builder, "llvm.fabs", row), floor))
-    bits = builder.bitcast(functools.reduce(builder.or_, hits), ir.IntType(LANES))
-    return builder.icmp_unsigned("!=", bits, bits.type(0))
-
-
-@_instruction(_nothing)
-def products_8x2(
-    context: Any,
-    builder: Any,
-    signature: Any,
-    rows: Any,
-    first: Any,
-    pairs: Any,
-    where: Any,
-    out: Any,
-) -> None:
-    """Multiply rows first..first+8 of a matrix by a run of pairs of vectors, into 8 pairs in `out`.
-
-    `where` is (n, start, step, gap): pair i of n is at start + i·step and `gap` beyond that.
-    Meanwhile it fetches the next eight rows.
-    """
-    n, origin, step, gap = cgutils.unpack_tuple(builder, where)
-    rows_type, _, pairs_type, _, out_type = signature.args
-    matrix = context.make_array(rows_type)(context, builder, rows)
-    width, index = builder.extract_value(matrix.shape, 1), first.type
-    starts = [builder.mul(builder.add(first, index(i)), width) for i in range(8)]
-    zero = ir.Constant(context.get_value_type(Vector(out_type.dtype)), None)
-    # All sixteen sums fit in the registers of AVX-512; elsewhere they go four at a time.
-    roomy = "+avx512f" in context.codegen().magic_tuple()[2]
-    quarters = [(range(low, low + 4), [half]) for low in (0, 4) for half in (0, 1)]
-    for number, (which, halves) in enumerate([(range(8), [0, 1])] if roomy else quarters):
-        sums = {
-            (i, half): cgutils.alloca_once_value(builder, zero) for i in which for half in halves
-        }
-        with cgutils.for_range(builder, n) as loop:
-            if number == 0:
-                ahead = builder.add(
-                    builder.add(starts[-1], width), builder.mul(loop.index, index(8))
-                )
-                _prefetch(builder, builder.gep(matrix.data, [ahead]), 3)
-            low = builder.add(origin, builder.mul(loop.index, step))
-            places = {half: builder.add(low, gap) if half else low for half in halves}
-            pair = {
-                half: builder.load(_address(context, builder, pairs_type, pairs, at), align=1)
-                for half, at in places.items()
-            }
-            for (i, half), place in sums.items():
-                factor = builder.load(
-                    builder.gep(matrix.data, [builder.add(starts[i], loop.index)])
-                )
-                terms = _splat(builder, factor), pair[half], builder.load(place)
-                builder.store(_call(builder, "llvm.fmuladd", *terms), place)
-        for (i, half), place in sums.items():
-            address = _address(context, builder, out_type, out, index((2 * i + half) * LANES))
-            builder.store(builder.load(place), address, align=1)
-
-
 def _arithmetic(python: Any, llvm: str) -> None:
-    @_instruction(_first)
+    @instruction(_first)
     def apply(context: Any, builder: Any, signature: Any, a: Any, b: Any) -> Any:
         return getattr(builder, llvm)(a, b)
 
