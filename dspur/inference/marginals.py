@@ -96,29 +96,29 @@ def _measured(
 def annotated(
     measured: pd.DataFrame, labels: pd.DataFrame, null: NullDistribution, genotypes: bool
 ) -> pd.DataFrame:
-    """Measurements with their features' labels and their p-values."""
-    r, tested = measured["correlation"].fillna(0).to_numpy(), measured["correlation"].notna()
-    table = labels.assign(column=labels.index)
+    """Measurements with their features' labels, which are in the same order, and p-values."""
+    found = {name: measured[name].to_numpy() for name in ("n", "correlation", "beta", "se")}
+    r, tested = np.nan_to_num(found["correlation"]), ~np.isnan(found["correlation"])
+    columns = {name: values.array for name, values in labels.items()}
+    columns["column"] = labels.index.to_numpy()
     if genotypes:
-        table["frequency"] = measured["mean"] / 2
-    table["missing"] = 1 - measured["n"] / null.n_samples
-    table = table.join(measured[["n", "correlation", "beta", "se"]])
+        columns["frequency"] = measured["mean"].to_numpy() / 2
+    columns |= {"missing": 1 - found["n"] / null.n_samples} | found
     adjusted = null.pvalues(r)
     pvalues = {"pvalue": nominal_pvalue(r, null.options["degrees_of_freedom"])}
     pvalues["pvalue_adjusted"] = np.max(list(adjusted.values()), axis=0)
     pvalues |= {f"pvalue_{method}": values for method, values in adjusted.items()}
-    table = table.assign(
-        **{name: np.where(tested, values, np.nan) for name, values in pvalues.items()}
-    )
-    return table.assign(significant=table["pvalue_adjusted"] <= null.options["alpha"])
+    columns |= {name: np.where(tested, values, np.nan) for name, values in pvalues.items()}
+    columns["significant"] = columns["pvalue_adjusted"] <= null.options["alpha"]
+    return pd.DataFrame(columns, labels.index)
 
 
 def peaks(profile: Top, labels: Features) -> pd.DataFrame:
     """The largest |correlation| in each stretch of the design, for plots."""
     keys = profile.peaks[profile.peaks > 0]
-    table = labels.take(scan.positions(keys)).filter(["chromosome"])
-    table = table.assign(column=table.index.astype(np.int64), correlation=scan.scores(keys))
-    return table.reset_index(drop=True)
+    table = labels.take(positions := scan.positions(keys).astype(np.int64))
+    where = {"chromosome": table["chromosome"].array} if "chromosome" in table else {}
+    return pd.DataFrame(where | {"column": positions, "correlation": scan.scores(keys)})
 
 
 def statuses(measured: pd.DataFrame) -> Array:

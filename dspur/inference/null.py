@@ -114,9 +114,10 @@ class NullDistribution(Result, kind="null"):
 
 def nominal_pvalue(r: Any, freedom: int, size: int = 1) -> Array:
     """The t or F test's p-value for one model that was fixed in advance; at least 1e-300."""
-    from scipy.special import betaincc
+    from scipy.special import betainc
 
-    return np.maximum(betaincc(size / 2, (freedom - size) / 2, np.minimum(np.square(r), 1)), 1e-300)
+    left = np.maximum(1 - np.square(r, dtype=np.float64), 0)
+    return np.maximum(betainc((freedom - size) / 2, size / 2, left), 1e-300)
 
 
 def _alpha(q: float) -> float:

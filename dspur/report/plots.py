@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincc
 
 from dspur.errors import InputError, listed
+from dspur.inference.null import nominal_pvalue
 
 _INK, _ACCENT, _BAND = "#1f4e79", "#c0392b", "#b8c4d0"
 _NULLS = ("#5b7c99", "#d9a441")
@@ -146,8 +146,7 @@ def _histogram(result: Any, ax: Any) -> None:
 
 def _surprise(r: Any, result: Any) -> Any:
     """−log₁₀ of the nominal p-value."""
-    p = betaincc(0.5, (result.options["degrees_of_freedom"] - 1) / 2, np.minimum(np.square(r), 1))
-    return -np.log10(np.maximum(p, 1e-300))
+    return -np.log10(nominal_pvalue(r, result.options["degrees_of_freedom"]))
 
 
 def _skyline(
