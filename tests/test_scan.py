@@ -46,7 +46,7 @@ def test_shifts_of_a_persistent_series_have_no_seam(rng, n):
     np.testing.assert_allclose(samples(X, y, "shift", covariates=Z), expected, atol=2e-6)
 
 
-@pytest.mark.parametrize("n", [800, 1700, 3300])
+@pytest.mark.parametrize("n", [800, 1700, 3300, 17_000])
 @pytest.mark.parametrize("method", ["permutation", "wild", "multiplier"])
 def test_large_families_with_categorical_covariates(rng, n, method):
     X, y = genotypes(rng, n, 50), rng.standard_normal(n)

@@ -118,6 +118,8 @@ def _comparable(ours: pd.Index, theirs: pd.Index, name: str) -> tuple[pd.Index, 
 
 def dates(labels: pd.Index) -> list[pd.Index]:
     """Each way to read all the labels as dates: none, one, or month first and day first."""
+    if len(labels) > 1 and not dates(labels[:1]):  # which spares a cohort's IDs
+        return []
     text = labels.astype(str).str.replace(r"(?i)^(\d{4})[ :-]?q(\d)$", r"\1Q\2", regex=True)
     spelt = r"\d{4}Q\d|\d{4}-\d\d|\d+[-/.]\d+[-/.]\d+.*|(\d+[ -])?[A-Za-z]{3,9}\.?[ -](\d+,? )?\d+"
     if not text.str.fullmatch(spelt).all():

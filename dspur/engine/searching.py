@@ -126,10 +126,13 @@ def _batches(
     )
     if isinstance(held, Gathered):
         buffer = aligned((min(len(held.positions), step * wanted.shape[1]) + 1, n))
+    drawn = step * max(1, _WORKING_BYTES // (8 * n * step))  # at once: each draw redoes a family
     for start in range(0, len(wanted), step):
         part = slice(start, start + step)
-        responses = aligned((len(wanted[part]), n), np.float64)
-        responses[:, : layout.n] = replicates.explicit(work.numbers[part])
+        if start % drawn == 0:
+            vectors = aligned((min(drawn, len(wanted) - start), n), np.float64)
+            vectors[:, : layout.n] = replicates.explicit(work.numbers[start : start + drawn])
+        responses = vectors[start % drawn :][:step]
         if isinstance(held, Resident):
             yield part, held.columns, None, responses
             continue

@@ -186,7 +186,8 @@ class _Scorer:
         if self.kind == "families":
             # Row d of these tables has the d-th sample of every bucket; a gap has weight zero.
             bucket = scheme.bucket[scheme.members]
-            rank = np.arange(len(bucket)) - scheme.starts[bucket]
+            order, rank = np.argsort(bucket, kind="stable"), np.empty_like(bucket)
+            rank[order] = np.arange(len(bucket)) - np.searchsorted(bucket[order], bucket[order])
             slots = np.zeros((rank.max() + 1, max(self.shifts, _WARP)), np.int32)
             slots[rank, bucket], self.count = scheme.members, self.count // self.shifts
             listed = weights.transpose(0, 2, 1).reshape(-1, len(bucket))[: self.count]

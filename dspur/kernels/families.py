@@ -21,6 +21,7 @@ from dspur.kernels.simd import kernel, padded
 METHODS = ("permutation", "wild", "multiplier", "shift")
 GROUP = 8  # families drawn, and scanned, together
 _MOST_SHIFTS = 1024
+_STRETCH = 8192  # samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +42,20 @@ class Scheme:
         return "dense" if self.shifts == 1 else "families"
 
     @cached_property
+    def _runs(self) -> Array:
+        """A tall column is summed a stretch at a time, so that memory is read nearly in order."""
+        return np.arange(len(self.bucket)) // _STRETCH * self.shifts + self.bucket
+
+    @cached_property
     def members(self) -> Array:
-        """Positions, bucket by bucket."""
-        return np.argsort(self.bucket, kind="stable").astype(np.int32)
+        """Positions, by stretch and then by bucket."""
+        return np.argsort(self._runs, kind="stable").astype(np.int32)
 
     @cached_property
     def starts(self) -> Array:
-        """Where each bucket starts in `members`."""
-        return np.searchsorted(self.bucket[self.members], np.arange(self.shifts + 1))
+        """Where each bucket of each stretch starts in `members`."""
+        count = -(-len(self.bucket) // _STRETCH) * self.shifts
+        return np.searchsorted(self._runs[self.members], np.arange(count + 1))
 
     @cached_property
     def gain(self) -> Array:
@@ -73,6 +80,9 @@ class Batch:
     # What `weights` holds: "families" (groups × members × GROUP), "dense" vectors, the "rotations"
     # of a series, or "partials" (see `Partials`).
     kind: str
+
+    def __sizeof__(self) -> int:
+        return int(self.lengths.nbytes + getattr(self.weights, "spectrum", self.weights).nbytes)
 
 
 def _grouped(weights: Array, scheme: Scheme) -> Array:
@@ -236,29 +246,30 @@ class Resamples:
         return np.random.default_rng([self.seed, 1 + METHODS.index(self.method), *key])
 
     def _weights(self, families: Array) -> Array:
-        groups, which = np.unique(families // GROUP, return_inverse=True)
-        drawn = np.concatenate([self._draw(int(group)) for group in groups])
-        bases = drawn[which * GROUP + families % GROUP]
+        """For families in rising order."""
+        groups = np.split(families, np.flatnonzero(np.diff(families // GROUP)) + 1)
+        bases = np.concatenate([self._draw(group) for group in groups])
         if self.method == "multiplier":
             return bases / np.sqrt(self.scheme.gain)
         return self.scheme.transform(bases) / self.scheme.gain
 
-    def _draw(self, group: int) -> Array:
-        """The base vectors of one group of families."""
-        layout, rng, base = self.layout, self._rng(1, group), self.response
+    def _draw(self, families: Array) -> Array:
+        """The base vectors of some families of one group."""
+        layout, rng, base = self.layout, self._rng(1, int(families[0]) // GROUP), self.response
+        rows = families % GROUP
         if self.method == "multiplier":
-            return rng.standard_normal((GROUP, layout.n))
-        uniform = rng.random((GROUP, len(self._kinds)))
+            return rng.standard_normal((rows[-1] + 1, layout.n))[rows]
+        uniform = rng.random((rows[-1] + 1, len(self._kinds)))[rows]
         if self.method == "wild":
             base = self._errors
             bases = np.where((uniform < 0.5)[:, self._units], base, -base)
         elif layout.clusters is None:
             bases = base[np.argsort(uniform + self._kinds, axis=1)]
         else:
-            units, bases = self._units, np.empty((GROUP, layout.n))
+            units, bases = self._units, np.empty((len(rows), layout.n))
             home = np.lexsort((units, self._kinds[units]))
             bases[:, home] = base[np.argsort((uniform + self._kinds)[:, units], 1, kind="stable")]
-        if group == 0:
+        if families[0] == 0:
             bases[0] = base
         return bases
 

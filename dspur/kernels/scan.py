@@ -33,6 +33,9 @@ class Top:
     peaks: Array  # of a profile; otherwise empty, like the next
     histogram: Array
 
+    def __sizeof__(self) -> int:
+        return sum(values.nbytes for values in vars(self).values())
+
     @property
     def columns(self) -> Array:
         return positions(self.keys)
@@ -91,7 +94,8 @@ class Scanner:
         state = self.keys, self.filled, self.floor
         used = tiles[: padded(width) // LANES, : self.batch.layout.n]
         if self.batch.kind == "families":
-            scan_tiles(tiles, first, width, scheme.members, scheme.starts, weights, buckets, *state)
+            families = scheme.members, scheme.starts, scheme.shifts, weights
+            scan_tiles(tiles, first, width, *families, buckets, *state)
         elif self.batch.kind == "dense":
             scan_dense(tiles, first, width, weights, buckets, *state)
         elif self.batch.kind == "rotations":

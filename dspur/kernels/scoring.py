@@ -117,6 +117,7 @@ def _bucket_sums(
     t: int,
     members: Array,
     starts: Array,
+    shifts: int,
     weights: Array,
     start: int,
     families: int,
@@ -124,9 +125,17 @@ def _bucket_sums(
 ) -> None:
     """The weighted bucket sums of tile `t`, for families from number `start`, in one group."""
     n, top, zero = len(members), t * tiles.shape[1] * LANES, splat(np.float32(0))
-    apart = len(starts) * LANES
+    apart, many = (shifts + 1) * LANES, accumulators(GROUP) > 4 and families > 4
     for k in range(len(starts) - 1):
         a = b = c = d = e = f = g = h = zero
+        place = (k & shifts - 1) * LANES
+        if k >= shifts:
+            a, b = load(buckets, place), load(buckets, place + apart)
+            if families > 2:
+                c, d = load(buckets, place + 2 * apart), load(buckets, place + 3 * apart)
+            if many:
+                e, f = load(buckets, place + 4 * apart), load(buckets, place + 5 * apart)
+                g, h = load(buckets, place + 6 * apart), load(buckets, place + 7 * apart)
         for i in range(starts[np.uint64(k)], starts[np.uint64(k + 1)]):
             x = load(tiles, top + members[np.uint64(i)] * LANES)
             at = (start // GROUP * n + i) * GROUP + start % GROUP
@@ -135,22 +144,21 @@ def _bucket_sums(
             if families > 2:
                 c = fma(x, broadcast(weights, at + 2), c)
                 d = fma(x, broadcast(weights, at + 3), d)
-            if accumulators(GROUP) > 4 and families > 4:
+            if many:
                 e = fma(x, broadcast(weights, at + 4), e)
                 f = fma(x, broadcast(weights, at + 5), f)
                 g = fma(x, broadcast(weights, at + 6), g)
                 h = fma(x, broadcast(weights, at + 7), h)
-        at = k * LANES
-        store(buckets, at, a)
-        store(buckets, at + apart, b)
+        store(buckets, place, a)
+        store(buckets, place + apart, b)
         if families > 2:
-            store(buckets, at + 2 * apart, c)
-            store(buckets, at + 3 * apart, d)
-        if accumulators(GROUP) > 4 and families > 4:
-            store(buckets, at + 4 * apart, e)
-            store(buckets, at + 5 * apart, f)
-            store(buckets, at + 6 * apart, g)
-            store(buckets, at + 7 * apart, h)
+            store(buckets, place + 2 * apart, c)
+            store(buckets, place + 3 * apart, d)
+        if many:
+            store(buckets, place + 4 * apart, e)
+            store(buckets, place + 5 * apart, f)
+            store(buckets, place + 6 * apart, g)
+            store(buckets, place + 7 * apart, h)
 
 
 @kernel
@@ -160,13 +168,13 @@ def scan_tiles(
     width: int,
     members: Array,
     starts: Array,
+    shifts: int,
     weights: Array,
     buckets: Array,
     keys: Array,
     filled: Array,
     floor: Array,
 ) -> None:
-    shifts = len(starts) - 1
     apart = (shifts + 1) * LANES  # one vector more keeps families out of each other's cache sets
     # The last four stages run only to look for a candidate, and again if there is one.
     last = 16 if shifts >= 16 else 1
@@ -174,7 +182,7 @@ def scan_tiles(
     for start in range(0, len(floor) // shifts, accumulators(GROUP)):
         families = min(accumulators(GROUP), len(floor) // shifts - start)
         for t in range((width + LANES - 1) // LANES):
-            _bucket_sums(tiles, t, members, starts, weights, start, families, buckets)
+            _bucket_sums(tiles, t, members, starts, shifts, weights, start, families, buckets)
             for family in range(families):
                 low = (start + family) * shifts
                 if early > 1:
