@@ -48,8 +48,8 @@ def join(design: Design, table: Table) -> tuple[Array, str]:
             matched = int(shared.sum())
             others = {"the design": n - matched, "the table": rows - matched}
             lost = " and ".join(f"{k:,} only in {side}" for side, k in others.items() if k)
-            dropped = f"dropped {lost}" if lost else "none dropped"
-            return found, f"Joined {table.name} on {key}: {matched:,} samples matched; {dropped}."
+            dropped = f"; dropped {lost}" if lost else ""
+            return found, f"Joined {table.name} on {key}: {matched:,} samples matched{dropped}."
     raise InputError(
         duplicated
         or f"No sample IDs match. In {design.name}: {listed(design.samples, 4)}. "

@@ -11,6 +11,8 @@ import pandas as pd
 from dspur.report import plots, text
 from dspur.report.methods import methods
 
+# These columns go first, because a wide table scrolls.
+_LEADING = ("feature", "chromosome", "position", "correlation", "pvalue", "pvalue_adjusted")
 _ROWS = 200
 _TABLES = {
     "steps": "Each feature, given those before it",
@@ -68,7 +70,8 @@ def _section(result: Any, named: bool) -> Iterator[str]:
     for name, heading in _TABLES.items():
         if isinstance(table := getattr(result, name, None), pd.DataFrame) and len(table):
             more = f" (the first {_ROWS} of {len(table):,})" * (len(table) > _ROWS)
-            yield f"<h2>{heading}{more}</h2>{_line(table[:_ROWS])}"
+            order = sorted(table, key=lambda column: column not in _LEADING)
+            yield f"<h2>{heading}{more}</h2>{_line(table[order][:_ROWS])}"
     if selected := getattr(result, "selected", None):
         yield f"<h2>Selected features</h2>{_line(text.names(selected, 1000))}"
     yield "<h2>What was used, and what was dropped</h2>" + "".join(
