@@ -96,12 +96,14 @@ def _fill(
         for t in range(whole):
             for low in range(0, n, LANES):
                 i = low if low + LANES <= n else n - LANES
+                # The next tile's columns, in the order of memory if they are adjacent.
+                ahead = (start + (t + 1) * LANES) * column_step + low * LANES
                 for lane in range(LANES):
                     j = t * LANES + lane
                     at = (start + j) * column_step + i
                     claim(tiles, (t * height + places[np.uint64(i + lane)]) * LANES)
-                    prefetch(flat, at + LANES * column_step)
-                    prefetch(flat, at + LANES * column_step + LANES // 2)
+                    prefetch(flat, ahead + lane * LANES)
+                    prefetch(flat, ahead + lane * LANES + LANES // 2)
                     x = cast(load(flat, at), origin) - broadcast(origin, j)
                     store(square, lane * LANES, cast(x, tiles))
                 transpose(square, 0)

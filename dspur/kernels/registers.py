@@ -166,10 +166,10 @@ def products_8x2(
     width, index = builder.extract_value(matrix.shape, 1), first.type
     starts = [builder.mul(builder.add(first, index(i)), width) for i in range(8)]
     zero = ir.Constant(context.get_value_type(Vector(out_type.dtype)), None)
-    # All sixteen sums fit in the registers of AVX-512; elsewhere they go four at a time.
+    # All sixteen sums fit in the registers of AVX-512; elsewhere they go five or six at a time.
     roomy = _register_lanes(context) == LANES
-    quarters = [(range(low, low + 4), [half]) for low in (0, 4) for half in (0, 1)]
-    for number, (which, halves) in enumerate([(range(8), [0, 1])] if roomy else quarters):
+    thirds = [(range(6), [0]), (range(6), [1]), (range(6, 8), [0, 1])]
+    for number, (which, halves) in enumerate([(range(8), [0, 1])] if roomy else thirds):
         sums = {
             (i, half): cgutils.alloca_once_value(builder, zero) for i in which for half in halves
         }
