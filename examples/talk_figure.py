@@ -33,13 +33,13 @@ def true_maximum(seed):
 
 
 def residual_statistics(seed):
-    """Five coefficients of 1σ, among columns that all correlate 0.3."""
+    """Five coefficients of 1σ, which is above (a + 1)·λ, among columns that all correlate 0.3."""
     rng = np.random.default_rng(seed)
     X = np.sqrt(0.7) * rng.standard_normal((N, LINKED)) + np.sqrt(0.3) * rng.standard_normal((N, 1))
     y = X[:, SUPPORT].sum(axis=1) + noise(rng)
     errors = (
         dspur.reference.residuals(y, X[:, SUPPORT]),
-        y - dspur.SCAD(0.25, alpha_lasso=0.1, **SERIAL).fit(X, y).predict(X),
+        y - dspur.SCAD(0.2, alpha_lasso=0.1, **SERIAL).fit(X, y).predict(X),
     )
     columns = X - X.mean(axis=0)
     return [np.abs(e @ columns / np.linalg.norm(columns, axis=0)).max() / e.std() for e in errors]
