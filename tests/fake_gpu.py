@@ -89,13 +89,12 @@ def empty(shape, dtype):
 
 Stream.ptds = Stream()
 cupy = SimpleNamespace(
-    ndarray=OnCard,
+    ndarray=OnCard,  # Dask looks for it
     RawKernel=raw_kernel,
     cuda=SimpleNamespace(Stream=Stream, runtime=SimpleNamespace(getDeviceCount=lambda: 1)),
     empty=empty,
     zeros=_wrapped(np.zeros),
     asarray=lambda values: _on_card(np.array(values)),
-    asnumpy=lambda values: values.view(np.ndarray),
     **{name: _wrapped(getattr(np, name)) for name in ("abs", "ascontiguousarray", "nonzero")},
 )
 fft = SimpleNamespace(rfft=_wrapped(scipy.fft.rfft), irfft=_wrapped(scipy.fft.irfft))

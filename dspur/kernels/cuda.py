@@ -42,7 +42,7 @@ def scan_blocks(blocks: Iterable[tuple[int, Block]], scanners: Sequence[Scanner]
         card = _Card(scanners)
         for number, (first, block) in enumerate(blocks):
             if number == 0:
-                _audit(first, _on_host(select(block, slice(_AUDITED))), scanners)
+                _audit(first, select(block, slice(_AUDITED)), scanners)
             card.add(first, block)
         card.finish()
 
@@ -59,10 +59,6 @@ def _audit(first: int, block: Block, scanners: Sequence[Scanner]) -> None:
         # A partial correlation of a nearly explained column only nominates, and has few digits.
         if ours.batch.kind != "partials" and not np.abs(best[0] - best[1]).max() < 1e-5:
             raise RunError("The GPU's correlations differ from the CPU's. Use device='cpu'.")
-
-
-def _on_host(block: Block) -> Block:
-    return block if isinstance(block, Packed) else cupy.asnumpy(block)
 
 
 @functools.cache
@@ -117,27 +113,25 @@ class _Card:
         The copy runs beside the scoring of the panel before, which no longer needs the buffers:
         standardising waited for its sums.
         """
-        values: Any = panel.codes.T if isinstance(panel, Packed) else panel
-        if not isinstance(values, cupy.ndarray):
-            values = readable(values)
-            by_sample = values.strides[0] > values.strides[1]
-            values = values if by_sample else values.T
-            if values.nbytes > len(self.pinned):
-                cupy.cuda.Stream.ptds.synchronize()  # the pool may hand out memory still in use
-                self.pinned = cupyx.empty_pinned(values.nbytes, np.uint8)
-                self.landing = cupy.empty(values.nbytes, np.uint8)
-            staged, landed = (
-                buffer[: values.nbytes].view(values.dtype).reshape(values.shape)
-                for buffer in (self.pinned, self.landing)
-            )
-            staged[...] = values
-            landed.set(staged, self.copying)
-            self.copying.synchronize()
-            values = landed if by_sample else landed.T
+        values: Any = readable(panel.codes.T if isinstance(panel, Packed) else panel)
+        by_sample = values.strides[0] > values.strides[1]
+        values = values if by_sample else values.T
+        if values.nbytes > len(self.pinned):
+            cupy.cuda.Stream.ptds.synchronize()  # the pool may hand out memory still in use
+            self.pinned = cupyx.empty_pinned(values.nbytes, np.uint8)
+            self.landing = cupy.empty(values.nbytes, np.uint8)
+        staged, landed = (
+            buffer[: values.nbytes].view(values.dtype).reshape(values.shape)
+            for buffer in (self.pinned, self.landing)
+        )
+        staged[...] = values
+        landed.set(staged, self.copying)
+        self.copying.synchronize()
         kind, size = values.dtype.kind, values.dtype.itemsize
         whole = ("signed " if kind == "i" else "unsigned ") + _INTEGERS[size]
         name = whole if kind != "f" else "float" if size == 4 else "double"
-        return cupy.ascontiguousarray(values.T), "Calls" if isinstance(panel, Packed) else name
+        stored = cupy.ascontiguousarray(landed.T) if by_sample else landed
+        return stored, "Calls" if isinstance(panel, Packed) else name
 
 
 class _Samples:
@@ -164,7 +158,7 @@ class _Samples:
         scales = np.where(fate == USED, sums[3], np.inf) ** -0.5
         _launch("rescale", _grid(count), columns, n, count, cupy.asarray(scales.astype(np.float32)))
         if len(delicate):
-            unit = panels.redo(delicate, _on_host(select(panel, delicate)))
+            unit = panels.redo(delicate, select(panel, delicate))
             columns[cupy.asarray(delicate)] = cupy.asarray(unit.astype(np.float32))
         return columns, fate
 

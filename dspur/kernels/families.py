@@ -82,7 +82,7 @@ class Batch:
     kind: str
 
     def __sizeof__(self) -> int:
-        return int(self.lengths.nbytes + getattr(self.weights, "spectrum", self.weights).nbytes)
+        return int(self.lengths.nbytes + self.weights.nbytes)
 
 
 def _grouped(weights: Array, scheme: Scheme) -> Array:

@@ -33,9 +33,8 @@ def accumulators(context: Any, builder: Any, signature: Any, wanted: Any) -> Any
     return wanted if _register_lanes(context) == LANES else builder.ashr(wanted, wanted.type(1))
 
 
-def _plus(builder: Any, offset: Any, stride: Any, count: int, more: int = 0) -> Any:
-    step = builder.mul(stride, stride.type(count))
-    return builder.add(offset, builder.add(step, step.type(more)))
+def _plus(builder: Any, offset: Any, stride: Any, count: int) -> Any:
+    return builder.add(offset, builder.mul(stride, stride.type(count)))
 
 
 @instruction(nothing)
@@ -77,13 +76,12 @@ def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
 
 def _hadamard(
     context: Any, builder: Any, array_type: Any, array: Any, offset: Any, stride: Any, radix: int
-) -> Any:
-    """For each register's worth of lanes: the transformed rows, and where they belong."""
+) -> tuple[list[Any], list[Any]]:
+    """For one register's worth of lanes: the transformed rows, and where they belong."""
     lanes = _register_lanes(context)
-    for lane in range(0, LANES, lanes):
-        offsets = [_plus(builder, offset, stride, i, lane) for i in range(radix)]
-        places = [address_of(context, builder, array_type, array, at, lanes) for at in offsets]
-        yield _butterflies(builder, places), places
+    offsets = [_plus(builder, offset, stride, i) for i in range(radix)]
+    places = [address_of(context, builder, array_type, array, at, lanes) for at in offsets]
+    return _butterflies(builder, places), places
 
 
 def _butterflies(builder: Any, places: list[Any]) -> list[Any]:
@@ -101,8 +99,9 @@ def _butterfly(radix: int) -> Any:
         context: Any, builder: Any, signature: Any, array: Any, offset: Any, stride: Any
     ) -> None:
         """Walsh–Hadamard transform, in registers, of `radix` vectors `stride` elements apart."""
-        where = signature.args[0], array, offset, stride
-        for rows, places in _hadamard(context, builder, *where, radix):
+        for lane in range(0, LANES, _register_lanes(context)):
+            where = signature.args[0], array, builder.add(offset, offset.type(lane)), stride
+            rows, places = _hadamard(context, builder, *where, radix)
             for i in sorted(range(radix), key=lambda i: i % (radix // 2)):
                 builder.store(rows[i], places[i], align=1)
 
@@ -133,7 +132,7 @@ def butterfly16_exceeds(
     found = cgutils.alloca_once_value(builder, ir.IntType(lanes)(0))
     with cgutils.for_range(builder, apart.type(LANES // lanes)) as loop:
         start = _plus(builder, offset, loop.index, lanes)
-        rows, _ = next(_hadamard(context, builder, signature.args[0], array, start, stride, 16))
+        rows, _ = _hadamard(context, builder, signature.args[0], array, start, stride, 16)
         hits = []
         for i in sorted(range(16), key=lambda i: i % 8):
             floor = builder.load(builder.gep(data, [_plus(builder, first, apart, i)]))
@@ -166,7 +165,7 @@ def products_8x2(
     width, index = builder.extract_value(matrix.shape, 1), first.type
     starts = [builder.mul(builder.add(first, index(i)), width) for i in range(8)]
     zero = ir.Constant(context.get_value_type(Vector(out_type.dtype)), None)
-    # All sixteen sums fit in the registers of AVX-512; elsewhere they go five or six at a time.
+    # All sixteen sums fit in the registers of AVX-512; elsewhere they go up to six at a time.
     roomy = _register_lanes(context) == LANES
     thirds = [(range(6), [0]), (range(6), [1]), (range(6, 8), [0, 1])]
     for number, (which, halves) in enumerate([(range(8), [0, 1])] if roomy else thirds):

@@ -69,6 +69,10 @@ class Rotations:
     spectrum: Array
     lags: slice
 
+    @property
+    def nbytes(self) -> int:
+        return self.spectrum.nbytes
+
     @classmethod
     def of(cls, ring: Array, n: int) -> "Rotations":
         from scipy.fft import next_fast_len
