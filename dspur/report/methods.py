@@ -12,7 +12,10 @@ _NULLS = {
     "permutation": "permutations of the response's residuals",
     "wild": "random sign flips of the response's leverage-corrected residuals",
     "multiplier": "Gaussian multiplier draws",
-    "shift": "circular shifts of the response's residuals",
+    "shift": (
+        "circular shifts of the response's residuals (joined to their mirror image if short and "
+        "persistent)"
+    ),
     "simulated": "simulations with independent Gaussian features",
 }
 
