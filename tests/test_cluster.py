@@ -1,7 +1,10 @@
 """One answer on every scheduler, and prompt errors from a cluster that cannot do the job."""
 
+import itertools
 import json
 import os
+import subprocess
+import sys
 
 import dask
 import dask.array
@@ -14,7 +17,7 @@ from helpers import assert_same, free_port, genotypes, write_bed
 import dspur
 from dspur import InputError, RunError
 from dspur.data.sources import Source
-from dspur.engine import fitting, plan, runner
+from dspur.engine import cluster, fitting, plan, runner
 
 
 @pytest.fixture
@@ -52,6 +55,61 @@ def test_one_answer_everywhere(cohort, client, monkeypatch, request, name):
     assert_same(answer(bed, client), on_disk)
     assert_same(answer(X, client), in_memory)
     assert_same(answer(dask.array.from_array(X, chunks=(40, 777)), "threads"), in_memory)
+
+
+def hang_up(on):
+    """The scheduler drops a client's connection, and with it all that the client keeps there."""
+    scheduler = on.cluster.scheduler
+    scheduler.loop.add_callback(lambda: scheduler.client_comms[on.id].comm.abort())
+
+
+@pytest.mark.parametrize("name", ["check", "exogeneity"])
+def test_a_dropped_connection_changes_nothing(cohort, client, monkeypatch, name):
+    _, X, y = cohort  # in memory, so the workers hold parts that must be sent again
+    truth = TESTS[name](X, y, rng=1, n_resamples=300).to_dict()
+    submit, count = cluster._submit, itertools.count(1)
+
+    def flaky(method, nodes):
+        futures = submit(method, nodes)
+        if next(count) in (1, 4, 8):
+            hang_up(own)
+        return futures
+
+    monkeypatch.setattr(cluster, "_submit", flaky)
+    with distributed.Client(client.cluster, set_as_default=False) as own:
+        assert_same(TESTS[name](X, y, rng=1, n_resamples=300, scheduler=own).to_dict(), truth)
+    assert next(count) > 9
+
+
+def test_a_connection_that_keeps_dropping_is_named(study, client, monkeypatch):
+    def never(self, *_):
+        endless = own.submit(lambda: None, workers=["nobody"], pure=False)
+        hang_up(own)
+        endless.result()
+
+    monkeypatch.setattr(cluster.Cluster, "_attempt", never)
+    with (
+        distributed.Client(client.cluster, set_as_default=False) as own,
+        pytest.raises(RunError, match="keeps dropping"),
+    ):
+        dspur.null_distribution(study[0], scheduler=own)
+
+
+def test_a_scheduler_that_dies_is_named(study):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    scheduler = subprocess.Popen(
+        [sys.executable, "-m", "dask", "scheduler", "--host", address, *quiet]
+    )
+    try:
+        with distributed.Client(address, timeout=60, set_as_default=False) as own:
+            own._timeout = 1  # for its attempts to reconnect
+            scheduler.kill()
+            scheduler.wait()
+            with pytest.raises(RunError, match="was lost"):
+                dspur.null_distribution(study[0], scheduler=own)
+    finally:
+        scheduler.kill()
 
 
 def test_estimators_selectors_and_conversion_on_a_cluster(cohort, client, tmp_path):

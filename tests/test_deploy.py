@@ -1,20 +1,26 @@
 """The TLS set-up, really run; and the container files, against their schemas."""
 
+import asyncio
 import importlib.metadata
 import json
 import os
 import shutil
 import signal
+import socket
+import ssl
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import jsonschema
 import pytest
 import yaml
 from helpers import DSPUR, free_port
+from tornado.iostream import IOStream, StreamClosedError
 
 import dspur
+import dspur.preload
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 
@@ -38,27 +44,54 @@ def strict(schema):
     return schema
 
 
-@pytest.mark.skipif(
-    not (shutil.which("openssl") and shutil.which("bash")), reason="needs openssl and bash"
-)
-def test_tls(study, tmp_path):
-    X, _y = study
-    X.to_csv(tmp_path / "X.csv")
+@pytest.fixture
+def keys(tmp_path):
+    if not (shutil.which("openssl") and shutil.which("bash")):
+        pytest.skip("needs openssl and bash")
     subprocess.run(
         [DEPLOY / "tls/make-certificates.sh", tmp_path / "keys"], check=True, capture_output=True
     )
+    return tmp_path / "keys"
+
+
+def test_a_peer_that_hangs_up_breaks_no_other_connection(keys):
+    serving, calling = (
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+    )
+    serving.load_cert_chain(keys / "member.pem", keys / "member.key")
+    calling.load_verify_locations(keys / "ca.pem")
+    calling.check_hostname = False
+
+    async def pair():
+        one, other = map(IOStream, socket.socketpair())
+        return await asyncio.gather(one.start_tls(True, serving), other.start_tls(False, calling))
+
+    async def exchange():
+        (deserted, leaver), (healthy, peer) = await pair(), await pair()
+        leaver.close()
+        with pytest.raises(StreamClosedError):
+            await deserted.write(b"anyone?")
+        reading = healthy.read_bytes(4)
+        await peer.write(b"here")
+        with closing(healthy), closing(peer):
+            return await reading
+
+    assert asyncio.run(exchange()) == b"here"
+
+
+def test_tls(study, keys, tmp_path, capfd):
+    X, _y = study
+    X.to_csv(tmp_path / "X.csv")
     address = f"tls://127.0.0.1:{free_port()}"
     plain = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     secure = plain | {
-        "DASK_CONFIG": str(tmp_path / "keys/dask.yaml"),
+        "DASK_CONFIG": str(keys / "dask.yaml"),
         "WORKERS": "1",
         "DASK_DSPUR__TIMEOUT": "90",
     }
     cluster = subprocess.Popen(
-        [DEPLOY / "tls/cluster.sh", address, "local"],
-        env=secure,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
+        [DEPLOY / "tls/cluster.sh", address, "local"], env=secure, start_new_session=True
     )
     try:
         command = [
@@ -88,6 +121,8 @@ def test_tls(study, tmp_path):
     finally:
         os.killpg(cluster.pid, signal.SIGKILL)
         cluster.wait()
+    # The scheduler, the nanny and the worker
+    assert capfd.readouterr().err.count("Import preload module: dspur.preload") >= 3
 
 
 def test_compose_file():

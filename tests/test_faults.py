@@ -15,9 +15,7 @@ import dspur
 from dspur import InputError
 from dspur.engine.cluster import local_cluster
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")]
 
 
 @pytest.fixture

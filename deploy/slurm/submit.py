@@ -44,9 +44,13 @@ def main():
             scheduler_options={
                 "host": given.host,
                 "dashboard": False,
+                "preload": "dspur.preload",
                 "dashboard_address": "127.0.0.1:0",
             },
-            worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+            worker_extra_args=[
+                *("--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
+                *("--preload", "dspur.preload", "--preload-nanny", "dspur.preload"),
+            ],
         ) as cluster,
         Client(cluster),
     ):

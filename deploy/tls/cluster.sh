@@ -12,13 +12,14 @@ shift
 dask=$(command -v dask)
 trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
 
-"$dask" scheduler --host "$address" --no-dashboard --dashboard-address 127.0.0.1:0 &
-kind=(worker --nworkers "${WORKERS:-$(nproc)}" --nthreads 1)
+common=(--no-dashboard --dashboard-address 127.0.0.1:0 --preload dspur.preload)
+"$dask" scheduler --host "$address" "${common[@]}" &
+kind=(worker --nworkers "${WORKERS:-$(nproc)}" --nthreads 1 --preload-nanny dspur.preload)
 if [[ -n ${GPU_THREADS:-} ]]; then
     kind=(cuda worker --nthreads "$GPU_THREADS")
 fi
-worker=(env "DASK_CONFIG=$DASK_CONFIG" "$dask" "${kind[@]}" "$address"
-    --no-dashboard --dashboard-address 127.0.0.1:0 --death-timeout 60)
+worker=(env "DASK_CONFIG=$DASK_CONFIG" "$dask" "${kind[@]}" "$address" "${common[@]}"
+    --death-timeout 60)
 read -ra ssh <<< "${SSH:-ssh}"
 for host in "$@"; do
     if [[ $host == local ]]; then

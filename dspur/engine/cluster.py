@@ -1,5 +1,6 @@
 """Reaching a Dask cluster, making sure that it can do the job, and waiting for its results."""
 
+import asyncio
 import importlib.util
 import logging
 import pickle
@@ -7,16 +8,20 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import distributed
 
 import dspur
+import dspur.preload  # this end of a TLS connection needs it too
 from dspur.errors import RunError, redact
 
 _RETRIES = 5
+_DROPPED = (distributed.CancelledError, distributed.comm.CommClosedError)
+T = TypeVar("T")
 
 
 def _patience() -> float:
@@ -67,91 +72,119 @@ def connect(where: str) -> Iterator[distributed.Client]:
         yield client
 
 
-def workers(client: distributed.Client) -> list[dict[str, Any]]:
-    """The cluster's workers. A cluster that has none gets a little time to start one."""
-    deadline = time.monotonic() + _patience()
-    while True:
-        if client.status != "running" or client.scheduler is None:
-            raise RunError("The connection to the scheduler was lost.")
-        if found := client.sync(client.scheduler.identity, n_workers=-1)["workers"]:
-            return list(found.values())
-        if time.monotonic() > deadline:
-            raise RunError(
-                f"The cluster has had no workers for {_patience():g} s. Start some, or set "
-                "DASK_DSPUR__TIMEOUT to the seconds to wait for them."
-            )
-        time.sleep(0.1)
+class Cluster:
+    """One run's use of a client. It outlasts dead workers and dropped connections."""
 
+    def __init__(self, client: distributed.Client) -> None:
+        self.client = client
+        self._kept: list[tuple[Sequence[Any], list[Any]]] = []  # nodes, and the same as persisted
 
-def check(client: distributed.Client, source: Any) -> None:
-    """Refuse workers that have another dspur, or that cannot read `source` (None to skip)."""
+    def workers(self) -> list[dict[str, Any]]:
+        """The cluster's workers. A cluster that has none gets a little time to start one."""
+        deadline = time.monotonic() + _patience()
+        while not (found := self._retrying(self._identity)["workers"]):
+            if time.monotonic() > deadline:
+                raise RunError(
+                    f"The cluster has had no workers for {_patience():g} s. Start some, or set "
+                    "DASK_DSPUR__TIMEOUT to the seconds to wait for them."
+                )
+            time.sleep(0.1)
+        return list(found.values())
 
-    # A nested function travels by value, so it runs where dspur is missing.
-    def probe(pickled: bytes, expected: str) -> str:
-        version = __import__("dspur").__version__ if importlib.util.find_spec("dspur") else None
-        if version != expected:
-            has = f"dspur {version}" if version else "no dspur"
-            return f"has {has}, and this is dspur {expected}. Install the same everywhere."
+    def check(self, source: Any) -> None:
+        """Refuse workers that have another dspur, or that cannot read `source` (None to skip)."""
+
+        # A nested function travels by value, so it runs where dspur is missing.
+        def probe(pickled: bytes, expected: str) -> str:
+            version = __import__("dspur").__version__ if importlib.util.find_spec("dspur") else None
+            if version != expected:
+                has = f"dspur {version}" if version else "no dspur"
+                return f"has {has}, and this is dspur {expected}. Install the same everywhere."
+            try:
+                if (design := pickle.loads(pickled)) is not None:
+                    for column in {0, design.shape[1] - 1}:
+                        design.read(column, column + 1)
+            except Exception as error:
+                return (
+                    f"cannot read the design ({error}). Workers read it themselves: put it where "
+                    "all see it under one path or URL, if need be with dspur convert."
+                )
+            return ""
+
+        def ask() -> dict[str, str]:
+            version, run = dspur.__version__, self.client.run
+            answers = run(probe, pickle.dumps(source), version, on_error="ignore")
+            # The scheduler unpickles every graph, so it needs dspur too.
+            own = self.client.run_on_scheduler(probe, pickle.dumps(None), version)
+            return {f"worker at {at}": said for at, said in answers.items()} | {"scheduler": own}
+
+        for who, problem in self._retrying(ask).items():
+            if problem:
+                raise RunError(redact(f"The {who} {problem}"))
+
+    def persist(self, nodes: Sequence[Any]) -> list[Any]:
+        """Keep results on the cluster. Unlike scattered data, they are remade if they are lost."""
+        self._kept.append((nodes, _submit(self.client.persist, nodes)))
+        return self._kept[-1][1]
+
+    def compute(
+        self, tasks: Sequence[Any], ticks: Sequence[Any], tick: Callable[[], Any]
+    ) -> list[Any]:
+        """The results of `tasks`, with a call of `tick` as each of `ticks` ends."""
+        signals = [dask.delayed(id)(task) for task in ticks]
+        return self._retrying(partial(self._attempt, tasks, signals, tick))
+
+    def _attempt(
+        self, tasks: Sequence[Any], signals: list[Any], tick: Callable[[], Any]
+    ) -> list[Any]:
+        # The scheduler forgets a client's results when its connection drops.
+        for index, (nodes, held) in enumerate(self._kept):
+            if any(future.cancelled() for future in distributed.futures_of(held)):
+                self._kept[index] = nodes, _submit(self.client.persist, nodes)
+        futures = _submit(self.client.compute, [*tasks, *signals])
+        results = futures[: len(tasks)]
+        waiting = dict(zip(futures[len(tasks) :], signals, strict=True))
         try:
-            if (design := pickle.loads(pickled)) is not None:
-                for column in {0, design.shape[1] - 1}:
-                    design.read(column, column + 1)
-        except Exception as error:
-            return (
-                f"cannot read the design ({error}). Workers read it themselves: put it where all "
-                "see it under one path or URL, if need be with dspur convert."
-            )
-        return ""
-
-    answers = client.run(probe, pickle.dumps(source), dspur.__version__, on_error="ignore")
-    problems = [
-        f"The worker at {address} {problem}" for address, problem in answers.items() if problem
-    ]
-    # The scheduler unpickles every graph, so it needs dspur too.
-    if problem := client.run_on_scheduler(probe, pickle.dumps(None), dspur.__version__):
-        problems.append(f"The scheduler {problem}")
-    if problems:
-        raise RunError(redact(problems[0]))
-
-
-def persist(client: distributed.Client, nodes: Sequence[Any]) -> list[Any]:
-    """Keep results on the cluster. Unlike scattered data, they are remade if their worker dies."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        return list(client.persist(list(nodes), optimize_graph=False))
-
-
-def compute(
-    client: distributed.Client, tasks: Sequence[Any], ticks: Sequence[Any], tick: Callable[[], Any]
-) -> list[Any]:
-    """The results of `tasks`, with a call of `tick` as each of `ticks` ends."""
-    for _ in range(_RETRIES):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            signals = [dask.delayed(id)(task) for task in ticks]
-            futures = client.compute([*tasks, *signals], optimize_graph=False)
-        try:
-            waiting, results = set(futures[len(tasks) :]), futures[: len(tasks)]
             while True:
                 try:
-                    with client.as_current():
-                        distributed.wait(results, timeout=0.25 if ticks else 1)
-                    break
+                    with self.client.as_current():
+                        distributed.wait(results, timeout=0.25 if signals else 1)
+                    return list(self.client.gather(results))
                 except TimeoutError:
-                    workers(client)
-                    if any(future.status == "error" for future in results):
-                        results = [future for future in results if future.status == "error"]
+                    self.workers()
+                    results = [future for future in results if future.status == "error"] or results
                 finally:
-                    for future in [future for future in waiting if future.done()]:
-                        waiting.remove(future)
+                    for future in [future for future in waiting if future.status == "finished"]:
+                        del waiting[future]
                         tick()
-            return list(client.gather(results))
-        except distributed.KilledWorker:
-            ticks = []
-        except (distributed.CancelledError, distributed.comm.CommClosedError):
-            workers(client)
-            ticks = []
         finally:
+            signals[:] = waiting.values()  # so that another attempt ticks only for the rest
             for future in futures:
                 future.release()
-    raise RunError("Workers keep dying on this job. Give each one more memory.")
+            self.client.sync(asyncio.sleep, 0)  # or another attempt would get these futures again
+
+    def _identity(self) -> dict[str, Any]:
+        return dict(self.client.sync(self.client.scheduler.identity, n_workers=-1))
+
+    def _retrying(self, action: Callable[[], T]) -> T:
+        problem = ""
+        for _ in range(_RETRIES):
+            while self.client.status == "connecting":  # until the client's own timeout
+                time.sleep(0.05)
+            if self.client.status != "running":
+                raise RunError("The connection to the scheduler was lost.")
+            try:
+                return action()
+            except distributed.KilledWorker:
+                problem = "Workers keep dying on this job. Give each one more memory."
+            except Exception as error:
+                if self.client.status == "running" and not isinstance(error, _DROPPED):
+                    raise
+                problem = "The connection to the scheduler keeps dropping."
+        raise RunError(problem)
+
+
+def _submit(method: Callable[..., Any], nodes: Sequence[Any]) -> list[Any]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return list(method(list(nodes), optimize_graph=False))

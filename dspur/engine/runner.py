@@ -8,7 +8,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask
 import dask.threaded
@@ -18,6 +18,9 @@ from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
 from dspur.engine.journal import Journal
+
+if TYPE_CHECKING:
+    from dspur.engine.cluster import Cluster
 
 _LOCAL = ("threads", "threading", "processes", "sync", "synchronous", "single-threaded")
 _TASK_BYTES = 2**28
@@ -29,7 +32,12 @@ class Runner:
     """`workers` tasks run at once, and each may hold about `budget` bytes."""
 
     def __init__(self, get: Any, client: Any, progress: bool) -> None:
-        self.get, self.client, self.progress, self.journal = get, client, progress, Journal()
+        self.get, self.progress, self.journal = get, progress, Journal()
+        self.cluster: Cluster | None = None
+        if client:
+            from dspur.engine import cluster
+
+            self.cluster = cluster.Cluster(client)
         self.bar: Any = None
         self.device = "cpu"
         self.survey()
@@ -39,10 +47,8 @@ class Runner:
         self.workers, self.budget = dask.config.get("num_workers", None) or CPU_COUNT, _TASK_BYTES
         if self.get is dask.local.get_sync:
             self.workers = 1
-        if self.client:
-            from dspur.engine import cluster
-
-            workers = cluster.workers(self.client)
+        if self.cluster:
+            workers = self.cluster.workers()
             self.workers = sum(worker["nthreads"] for worker in workers)
             limits = [w["memory_limit"] // w["nthreads"] // 8 for w in workers if w["memory_limit"]]
             self.budget = min([_TASK_BYTES, *limits])
@@ -55,19 +61,15 @@ class Runner:
 
     def persist(self, nodes: Sequence[Delayed]) -> list[Delayed]:
         """Nodes whose results serve several graphs."""
-        if not self.client:
-            return [share(value) for value in self.compute(nodes)]
-        from dspur.engine import cluster
-
-        return cluster.persist(self.client, nodes)
+        if self.cluster:
+            return self.cluster.persist(nodes)
+        return [share(value) for value in self.compute(nodes)]
 
     def compute(self, tasks: Sequence[Delayed], ticks: Sequence[Delayed] = ()) -> list[Any]:
         """The results of `tasks`. The progress bar moves as each of `ticks` ends."""
         ticks = ticks if self.bar is not None else ()
-        if self.client:
-            from dspur.engine import cluster
-
-            return cluster.compute(self.client, tasks, ticks, lambda: self.bar.update())
+        if self.cluster:
+            return self.cluster.compute(tasks, ticks, lambda: self.bar.update())
         keys = {task.key for task in ticks}
         watch = {
             "callbacks": [

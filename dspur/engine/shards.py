@@ -52,18 +52,16 @@ class Shards:
         n, p = source.shape
         nodes, bounds = [share(source)], [0, p]
         width = max(16, min(_SHARD_BYTES, runner.budget) // source.column_bytes)
-        if runner.client:
-            from dspur.engine import cluster
-
+        if runner.cluster:
             on_disk = not (source.in_memory or isinstance(source, Chunked))
-            cluster.check(runner.client, source if on_disk else None)
+            runner.cluster.check(source if on_disk else None)
         if isinstance(source, Chunked):
             # The array's own chunks are kept unless they are very small or too large for a task.
             width = max(1, min(width, max(source.grain, 2**20 // source.column_bytes)))
             array = source.array.rechunk({0: -1, 1: width // source.grain * source.grain or width})
             nodes = [dask.delayed(_wrap)(chunk) for chunk in array.to_delayed()[0]]
             bounds = [0, *np.cumsum(array.chunks[1])]
-        elif runner.client and source.in_memory:
+        elif runner.cluster and source.in_memory:
             bounds = [*range(0, p, width), p]
             parts = [share(source.part(low, high)) for low, high in pairwise(bounds)]
             nodes = runner.persist([dask.delayed(_same)(part) for part in parts])
