@@ -172,7 +172,7 @@ def test_a_covariate_or_strata_explain_a_confounded_fit(rng):
         (lambda X, y: {"n_resamples": 10**9}, "n_resamples"),
         (lambda X, y: {"rng": -1}, "seed"),
         (lambda X, y: {"covariates": 2 * y}, "explain the response 'y' completely"),
-        (lambda X, y: {"covariates": X.index.to_series()}, "different value for every sample"),
+        (lambda X, y: {"covariates": X.index.to_series()}, "different value for most samples"),
         (lambda X, y: {"X": X[:-1], "y": y[1:]}, "undo a lag"),
     ],
 )

@@ -122,6 +122,112 @@ def test_dates_join_whatever_their_spelling(study, tmp_path):
         assert best(X.set_axis(days), tmp_path / "y.csv") == best(X, y)
 
 
+MONTHS = pd.date_range("1966-01-01", periods=60, freq="MS")
+QUARTERS = pd.period_range("1960Q1", periods=60, freq="Q")
+HOURS = pd.date_range("2020-10-24", periods=60, freq="h", tz="Europe/Paris")  # the clocks go back
+TIMES = [
+    *map(MONTHS.strftime, ["%Y-%m", "%Y/%m", "%Y.%m", "%Y:%m", "%YM%m", "%Y-M%m", "%Y%m", "%m/%Y"]),
+    *map(MONTHS.strftime, ["%m.%Y", "%b-%y", "%B %Y", "%Y %b", "%b%Y", "%Y%m%d", "%d%b%Y"]),
+    *map(MONTHS.strftime, ["%d-%b-%y", "%d.%m.%Y", "%m/%d/%y", "%B %d, %Y", "%a, %d %b %Y"]),
+    MONTHS.strftime("%Y-%m-%dT00:00:00Z"),
+    *map(QUARTERS.strftime, ["%YQ%q", "%Y-Q%q", "%Yq%q", "Q%q %Y", "%qQ%Y", "%Y:%q"]),
+    pd.date_range("1999-06-07", periods=60, freq="7D").strftime("%G-W%V"),
+    HOURS,
+    HOURS.tz_convert("UTC").strftime("%m/%d/%Y %I:%M %p"),
+    pd.Index(range(1950, 2010)),
+    pd.Index(1990 + np.arange(60) / 4),
+    pd.Index((MONTHS.year + MONTHS.month / 100).round(2)),  # October is 1966.1
+    pd.Index(range(36000, 36060)),  # a spreadsheet's own numbers for days
+]
+
+
+@pytest.mark.parametrize("times", TIMES, ids=lambda times: str(times[1]))
+def test_a_lag_follows_the_dates_whatever_their_spelling_and_order(study, tmp_path, times):
+    X, y = study
+    table = X.assign(y=np.roll(y, 1)).set_axis(times.rename("date"))
+    for rows in (table[::-1], table.sample(frac=1, random_state=0)):
+        rows.to_csv(tmp_path / "all.csv")
+        assert best(tmp_path / "all.csv", "y", lag=1) == best(X[:-1], y[:-1])
+
+
+def test_quarters_join_whatever_their_spelling(study):
+    X, y = study
+    for spelling in ("%Y:%q", "Q%q %Y"):
+        assert best(X.set_axis(QUARTERS), y.set_axis(QUARTERS.strftime(spelling))[::-1]) == best(
+            X, y
+        )
+
+
+def test_the_order_of_time_is_stated_or_refused(study, tmp_path):
+    X, y = study
+    table = X.assign(y=y)
+    assert "from s0 to s59, in the order of the rows" in str(
+        dspur.max_correlation(table, "y", lag=1)
+    )
+    with pytest.raises(InputError, match="'Average' must be dates"):
+        best(table.set_axis(["Average", *MONTHS[1:].astype(str)]), "y", lag=1)
+    with pytest.raises(InputError, match="one row for each date"):
+        best(table.set_axis(MONTHS.year), "y", lag=1)
+    fred = text(table.set_axis(MONTHS.rename("sasdate")))
+    (tmp_path / "fred.csv").write_text(fred.replace("\n", "\nTransform:" + ",5" * 41 + "\n", 1))
+    assert best(tmp_path / "fred.csv", "y") == best(X, y)
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        (["Yes", "yes", "Y"], ["No", "NO", "n "]),
+        (["UK", "uk"], ["New York", "new  york"], ["1", "1.0"]),
+        (["M", "Male"], ["F", "female"]),
+        (["AA"], ["Aa"], ["aa"]),
+        (["AaBb"], ["aabb"], ["A"], ["AB", "ab"]),
+        (["10mg"], ["20mg"], ["40mg"]),
+    ],
+    ids=str,
+)
+def test_the_spellings_of_a_category_are_one(study, rng, groups):
+    X, y = study
+    codes = rng.integers(len(groups), size=60)
+    typed = np.array([rng.choice(groups[code]) for code in codes])
+    truth = dspur.reference.correlations(X.values, y.values, np.eye(len(groups))[codes])[3]
+    assert best(X, y, covariates=typed)[2] == best(X, y, strata=typed)[2] == truth
+
+
+def test_clusters_ignore_letter_case(study):
+    family = np.array([f"fam{i % 20}" for i in range(60)])
+    typed = np.where(np.arange(60) < 20, np.char.upper(family), family)
+    clean, mixed = (dspur.null_distribution(*study, clusters=c, rng=1) for c in (family, typed))
+    np.testing.assert_array_equal(clean.samples["wild"], mixed.samples["wild"])
+
+
+@pytest.mark.parametrize("spelling", ["{}%", "{} %", "${}", "{} €", "{} kg", "{}mg/dl", "{}°C"])
+def test_numbers_with_a_unit(study, tmp_path, spelling):
+    X, y = study
+    X.assign(g3=X["g3"].map(spelling.format)).to_csv(tmp_path / "X.csv")
+    dose = X["g7"].round(1)
+    assert best(tmp_path / "X.csv", y.map(spelling.format)) == best(X, y)
+    assert best(X, y, covariates=dose.map(spelling.format)) == best(X, y, covariates=dose)
+
+
+def test_text_that_is_no_factor_is_refused(study):
+    X, y = study
+    dose = X["g7"].round(1)
+    for typed, message in [
+        (dose.map("{} kg".format).mask(dose > 1, "3 lb"), "differ in their unit"),
+        (dose.map("{}%".format).mask(dose > 1, "0.3"), "differ in their unit"),
+        (dose.astype(str).mask(dose > 2, "5k"), "'5k' is not a number"),
+        (MONTHS[np.maximum(np.arange(60), 9)].astype(str), "different value for most samples"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            best(X, y, covariates=typed)
+
+
+def test_truth_values_are_features(study, tmp_path):
+    X, y = study
+    (X > 0).replace({True: "TRUE", False: "FALSE"}).to_csv(tmp_path / "X.csv")
+    assert best(tmp_path / "X.csv", y) == best(X > 0, y)
+
+
 def test_pandas_labels(study):
     X, y = study
     plain, counted = X.reset_index(drop=True), y.reset_index(drop=True)

@@ -1,5 +1,6 @@
 """Numbers from the cells of a table, as people and spreadsheets write them."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,11 +12,16 @@ from dspur.kernels.blocks import Array
 
 MISSING = ("", "na", "n/a", "nan", "#n/a", "#na", "<na>", "null", ".")
 # These can also be categories, so they are missing only among numbers.
-_MISSING_NUMBERS = pa.array([*MISSING, "none", "missing", "-", "--", "–", "—", "?"])
+_ABSENT = (*MISSING, "none", "missing", "-", "--", "–", "—", "?")
+_MISSING_NUMBERS = pa.array(_ABSENT)
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _COMMA_GROUPS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _COMMA_DECIMAL = r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+(e[+-]?\d+)?$"
 _POINT_GROUPS = r"^[+-]?[1-9]\d{0,2}(\.\d{3})+$"
+_AMOUNT = re.compile(
+    r"([-−+]?) ?([$€£¥]?) ?([-−+]?[\d.,][\d.,'’ ]*?) ?([%‰€£$°]?[^\W\d_]*[²³]?(?:/\w+)?)\.?"
+)
+FEW = 6  # distinct values that are likelier to be categories than measurements
 
 
 class CellError(ValueError):
@@ -39,6 +45,24 @@ def numbers(cells: Sequence[str]) -> Array:
     index = int(bad.argmax())
     share = 1 - bad.sum() / (len(text) - text.null_count)
     raise CellError(index, f"{cells[index]!r} is not a number", share)
+
+
+def without_unit(cells: list[str]) -> list[str]:
+    """The cells of one variable, less a unit that all its numbers carry: 12%, $1,200 or 45 kg."""
+    present = [cell for cell in dict.fromkeys(cells) if cell.strip().casefold() not in _ABSENT]
+    found = {cell: parts for cell in present if (parts := _AMOUNT.fullmatch(cell.strip()))}
+    units = {cell: (parts[2] + parts[4]).casefold() for cell, parts in found.items()}
+    kinds = set(units.values())
+    # Doses and wells, such as 10mg and 20mg or 1a and 1b, are the levels of a factor.
+    factor = any(unit.isalpha() and (len(found) <= FEW or len(kinds) > 1) for unit in kinds)
+    spaced = len(found) > FEW and all(" " in cell.strip() for cell in units if units[cell])
+    if not any(kinds) or 2 * len(found) <= len(present) or (factor and not spaced):
+        return cells
+    if len(kinds) > 1:
+        first = next(iter(units))
+        other = next(cell for cell in units if units[cell] != units[first])
+        raise CellError(cells.index(other), f"{first!r} and {other!r} differ in their unit", 1)
+    return [found[cell][1] + found[cell][3] if cell in found else cell for cell in cells]
 
 
 def is_number(cell: str) -> bool:
@@ -69,8 +93,10 @@ def _matches(text: Any, pattern: str) -> Array:
 
 
 def _normalised(cells: Any) -> Any:
-    """Plain spellings of signs, decimal commas and separators of thousands."""
+    """Plain spellings of signs, truth values, decimal commas and separators of thousands."""
     text = pc.replace_substring(pc.utf8_normalize(_blanked(cells), "NFKC"), "−", "-")
+    for truth, digit in (("^true$", "1"), ("^false$", "0")):
+        text = pc.replace_substring_regex(text, truth, digit)
     text = pc.replace_substring_regex(text, r"(\d)[ '’\x{a0}\x{202f}](\d{3})", r"\1\2")
     groups, decimal = _matches(text, _COMMA_GROUPS), _matches(text, _COMMA_DECIMAL)
     point = _matches(text, r"\.") & _matches(text, _NUMBER)

@@ -1,9 +1,12 @@
 """What one column of a table means: numbers, or categories."""
 
+import re
+import unicodedata
+
 import numpy as np
 import pandas as pd
 
-from dspur.data.cells import MISSING, CellError, numbers
+from dspur.data.cells import FEW, MISSING, CellError, numbers, without_unit
 from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array
 
@@ -21,6 +24,8 @@ _POSITIVE = {
 }
 _NEGATIVE = {"control", "controls", "ctrl", "no", "n", "false", "unaffected", "normal", "healthy"}
 _MISSING_CODES = (-9, -99, -999, -9999)
+_GENOTYPE = re.compile(r"(([a-z])/?\2 ?)+", re.IGNORECASE)
+_ABBREVIATED = ({"y": "yes", "n": "no"}, {"m": "male", "f": "female"}, {"t": "true", "f": "false"})
 
 
 def interpret(column: pd.Series, where: str, plink: bool) -> Array | pd.Categorical:
@@ -34,9 +39,9 @@ def interpret(column: pd.Series, where: str, plink: bool) -> Array | pd.Categori
     else:
         cells = column.astype(str).where(column.notna(), "").tolist()
         try:
-            values = numbers(cells)
+            values = _quantities(cells)
         except CellError as error:
-            if error.share > 0.5 and len(set(cells)) > 6:
+            if error.share > 0.5 and len(set(cells)) > FEW:
                 raise InputError(f"In {where}, {error}.") from None
             return categories(column, plink)
         negative = values[values < 0]
@@ -55,13 +60,31 @@ def interpret(column: pd.Series, where: str, plink: bool) -> Array | pd.Categori
     return values
 
 
-def categories(column: pd.Series, plink: bool, fold: bool = True) -> pd.Categorical:
-    """Labels in any letter case, except in pairs of letters like the genotypes AA and Aa."""
-    text = column.astype(str).str.normalize("NFKC").str.strip()
-    folded = text.str.casefold().str.replace(r"(?<=\w\w)\.$", "", regex=True)
-    missing = column.isna() | folded.isin([*MISSING, *(["-9", "none"] if plink else [])])
-    labels = folded.where(text.str.len() != 2, text) if fold else text
-    return pd.Categorical(labels.where(~missing))
+def _quantities(cells: list[str]) -> Array:
+    try:
+        return numbers(cells)
+    except CellError:
+        return numbers(without_unit(cells))
+
+
+def categories(column: pd.Series, plink: bool) -> pd.Categorical:
+    """Labels, with the spellings of each brought together."""
+    codes, distinct = pd.factorize(column)
+    absent = {*MISSING, "?", "missing", *(("-9", "none") if plink else ())}
+    labels = [None if (label := _label(str(value))) in absent else label for value in distinct]
+    for full in _ABBREVIATED:
+        if {*labels} <= {None, *full, *full.values()} and not {*labels} <= {None, *full}:
+            labels = [full.get(label or "", label) for label in labels]
+    levels = pd.Categorical([*labels, None])
+    return levels[codes]
+
+
+def _label(text: str) -> str:
+    """Letter case counts only in genotypes, such as AA and Aa."""
+    text = " ".join(unicodedata.normalize("NFKC", text).split())
+    if _GENOTYPE.fullmatch(text):
+        return text
+    return re.sub(r"^(-?\d+)\.0+$|(?<=\w\w)\.$", r"\1", text.casefold())
 
 
 def is_remark(column: pd.Series) -> bool:

@@ -113,7 +113,9 @@ def _head(found: Iterator[Row]) -> list[Row]:
 
 
 def _is_units(row: list[str]) -> bool:
-    """Whether a row has no label and only units, such as (kg) or [%], or dashes."""
+    """Whether a row has no label and only units, such as (kg) or [%], or FRED's codes."""
+    if row[0].strip().casefold() in ("transform:", "transform", "factors"):
+        return all(len(cell.strip()) < 2 for cell in row[1:])
     return len(row) > 1 and all(_UNIT.fullmatch(cell.strip()) for cell in row)
 
 

@@ -1,11 +1,11 @@
 """Match the rows of a table to the samples of a design, by ID wherever both have one."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
+from dspur.data.dates import dates
 from dspur.data.design import Design
 from dspur.data.tables import Table
 from dspur.errors import InputError, listed
@@ -114,24 +114,6 @@ def _comparable(ours: pd.Index, theirs: pd.Index, name: str) -> tuple[pd.Index, 
             "the month comes first. Write them as YYYY-MM-DD."
         )
     return best[0]
-
-
-def dates(labels: pd.Index) -> list[pd.Index]:
-    """Each way to read all the labels as dates: none, one, or month first and day first."""
-    if len(labels) > 1 and not dates(labels[:1]):  # which spares a cohort's IDs
-        return []
-    text = labels.astype(str).str.replace(r"(?i)^(\d{4})[ :-]?q(\d)$", r"\1Q\2", regex=True)
-    spelt = r"\d{4}Q\d|\d{4}-\d\d|\d+[-/.]\d+[-/.]\d+.*|(\d+[ -])?[A-Za-z]{3,9}\.?[ -](\d+,? )?\d+"
-    if not text.str.fullmatch(spelt).all():
-        return []
-    readings: list[pd.Index] = []
-    year_first = text.str.match(r"\d{4}").all()
-    for day_first in (False,) if year_first else (False, True):
-        with warnings.catch_warnings(action="ignore"):
-            read = pd.to_datetime(text, dayfirst=day_first, errors="coerce")
-        if not read.hasnans and not any(read.equals(other) for other in readings):
-            readings.append(read)
-    return readings
 
 
 def _refuse_offset(found: Array, rows: int, design: Design, table: Table) -> None:

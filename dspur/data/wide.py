@@ -4,13 +4,14 @@ import itertools
 import operator
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from dspur.data import grid
-from dspur.data.cells import CellError, is_number, is_text, numbers
+from dspur.data.cells import CellError, is_number, is_text, numbers, without_unit
 from dspur.data.design import Design
 from dspur.data.features import Features, variants
 from dspur.data.files import File
@@ -19,10 +20,10 @@ from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array
 
 _SAMPLE_WORDS = (
-    "iid|sample|subject|individual|participant|patient|person|animal|mouse|cell|barcode|eid"
-    "|sasdate|observationdate|date|time|month|quarter|year|period"
+    "iid|sample|subject|individual|participant|patient|person|animal|mouse|cell|barcode|eid|time"
 )
-SAMPLE_NAME = re.compile(rf"({_SAMPLE_WORDS})s?(id|name|no|number)?")
+_DATE_WORDS = ("sasdate", "observationdate", "date", "month", "quarter", "year", "period")
+SAMPLE_NAME = re.compile(rf"({_SAMPLE_WORDS}|{'|'.join(_DATE_WORDS)})s?(id|name|no|number)?")
 NEUTRAL_NAME = re.compile(r"|id|ids|name|index|row|rowname|rownames|unnamed0|indexlevel0")
 _FEATURE_NAME = re.compile(
     r"(gene|feature|probe|probeset|snp|variant|marker|transcript|protein|cpg|rs)s?(id|name|symbol)?"
@@ -178,6 +179,7 @@ def _label_columns(words: list[str], head: list[list[str]], hints: Hints) -> int
             measured = any(re.fullmatch(r"-?\d*[.,]\d+(e.*)?", cell) for cell in cells)
             text = sum(not is_number(cell) for cell in cells[:9]) * 2 > len(cells[:9])
             serial = counts(0) and (hints.samples.issuperset(cells) or not counts(len(words) - 1))
+            measured &= name not in _DATE_WORDS  # as in 1995.02
             label = named or text or serial or (known and any(words) and not measured)
         else:
             about = _FEATURE_NAME.fullmatch(words[0]) or words[0] in ("name", "id", "chr")
@@ -226,7 +228,7 @@ def _stripes(
             labels.append([cell.strip() for cell in row[:lead]])
             cells += row[lead:]
         try:
-            values = numbers(cells)
+            values = _values(cells, breadth)
             if np.isinf(values).any():
                 raise CellError(int(np.isinf(values).argmax()), "the value is infinite", 1)
         except CellError as error:
@@ -236,3 +238,13 @@ def _stripes(
                 f"{file}, line {stripe[row_number][0]}, column {name!r}: {error}."
             ) from None
         yield values.reshape(-1, breadth)
+
+
+def _values(cells: list[str], breadth: int) -> Array:
+    try:
+        return numbers(cells)
+    except CellError:
+        for column in range(breadth):
+            with suppress(CellError):  # the next attempt names the cell
+                cells[column::breadth] = without_unit(cells[column::breadth])
+    return numbers(cells)

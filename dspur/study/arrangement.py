@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dspur.errors import InputError
+from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout
 from dspur.study.variables import Column
@@ -27,11 +27,16 @@ def arrange(
     for name, column in covariates.items():
         values = column.codes[rows] if isinstance(column, pd.Categorical) else column[rows]
         levels, codes = np.unique(values, return_inverse=True)
-        if isinstance(column, pd.Categorical) and len(levels) == n:
-            raise InputError(
-                f"The covariate {name!r} is text with a different value for every sample, so it "
-                "would explain everything. Is it an ID? Name the covariates with --covariate."
-            )
+        if isinstance(column, pd.Categorical) and len(levels) > 2:
+            shown = listed(column.categories[levels], 4)
+            if 2 * np.count_nonzero(np.bincount(codes) == 1) > n:
+                raise InputError(
+                    f"The covariate {name!r} is text with a different value for most samples "
+                    f"({shown}), so it would explain nearly everything. If it is an ID, name the "
+                    "covariates with --covariate. If it is a quantity or a date, write it as plain "
+                    "numbers. If these are groups, pass it as --strata."
+                )
+            notes.append(f"The covariate {name!r} has {len(levels):,} categories: {shown}.")
         if isinstance(column, pd.Categorical) or len(levels) == 2:
             factors[name] = codes
         else:

@@ -84,7 +84,7 @@ class Study:
         auto = ("permutation", "wild") if self.has_response else ("multiplier",)
         self.methods = auto if options.method == "auto" else (options.method,)
         timed = bool(options.lag or options.difference or options.block_length)
-        self.order = series.time_order(design, timed or options.method == "shift")
+        self.order, self._timing = series.time_order(design, timed or options.method == "shift")
         self.difference = (
             series.Difference(self.order, options.difference) if options.difference else None
         )
@@ -127,7 +127,8 @@ class Study:
         if self.has_response:
             responses = variables.responses(y, options.column)
         usable = variables.kept(options.keep)
-        notes = variables.notes + [f"Kept {usable.sum():,} of {n:,} samples."] * (not usable.all())
+        notes = variables.notes + self._timing
+        notes += [f"Kept {usable.sum():,} of {n:,} samples."] * (not usable.all())
         if self.difference:
             covariates = {name: self.difference.covariate(c) for name, c in covariates.items()}
         if options.block_length:

@@ -1,33 +1,68 @@
 """Samples that are times: their order, lags and differences."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from dspur.data.dates import YEARS, dates, strays
 from dspur.data.design import Design
-from dspur.data.join import dates
-from dspur.errors import InputError
+from dspur.data.wide import word
+from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array, Block, unpack
 
+_TIME = re.compile(r"t|.*(date|time|year|quarter|month|week|day|period).*")
 
-def time_order(design: Design, needed: bool) -> Array:
-    """The design's rows from first to last: by date if the IDs are dates, else as they stand."""
-    labelled = design.ids is not None and not design.numbered
-    readings = dates(design.samples) if labelled else []
-    # Of day first and month first, the right reading is the one whose dates are evenly spaced.
-    gaps = [np.diff(np.sort(reading.to_numpy())).max(initial=0) for reading in readings]
-    orders = [
-        np.argsort(r.to_numpy(), kind="stable")
-        for r, g in zip(readings, gaps, strict=True)
-        if g == min(gaps)
-    ]
-    if needed and len(orders) > 1 and not np.array_equal(orders[0], orders[1]):
+
+def time_order(design: Design, needed: bool) -> tuple[Array, list[str]]:
+    """The design's rows from first to last, by date where the IDs are dates; and a note on it."""
+    rows = np.arange(design.shape[0])
+    if design.ids is None or design.numbered:
+        return rows, []
+    labels = design.samples
+    if not needed:  # plain numbers are likelier to be people than years
+        orders = [] if labels[0].isdigit() else _by_date(labels)
+        return (orders[0] if orders else rows), []
+    orders = _by_date(labels) or _by_number(labels, str(design.ids.columns[-1]))
+    if len(orders) > 1 and not all(np.array_equal(orders[0], order) for order in orders):
         raise InputError(
-            f"Dates such as {design.samples[0]!r} could have the day or the month first. "
+            f"Dates such as {labels[0]!r} could have the day or the month first. "
             "Write them as YYYY-MM-DD."
         )
-    return orders[0] if orders else np.arange(design.shape[0])
+    if not orders and not labels[len(labels) // 2].isdigit() and len(odd := strays(labels)):
+        raise InputError(
+            f"The samples of {design.name} cannot be put in time order: {listed(odd, 3)} must be "
+            "dates, spelt like the others. Mend or remove those rows."
+        )
+    if orders and not labels.is_unique:
+        raise InputError(
+            f"A time series has one row for each date, but {design.name} repeats "
+            f"{listed(labels[labels.duplicated()].unique(), 3)}. Give each row its whole date in "
+            "one column. For a panel, make the lags yourself and pass the units as --clusters."
+        )
+    order = orders[0] if orders else rows
+    basis = "" if orders else ", in the order of the rows: the sample IDs are not dates"
+    return order, [f"Time runs from {labels[order[0]]} to {labels[order[-1]]}{basis}."]
+
+
+def _by_date(labels: pd.Index) -> list[Array]:
+    """Of day first and month first, the right reading is the one whose dates are evenly spaced."""
+    readings = [reading.to_numpy() for reading in dates(labels)]
+    gaps = [np.diff(np.sort(reading)).max(initial=0) for reading in readings]
+    return [
+        np.argsort(reading, kind="stable")
+        for reading, gap in zip(readings, gaps, strict=True)
+        if gap == min(gaps)
+    ]
+
+
+def _by_number(labels: pd.Index, name: str) -> list[Array]:
+    """Years with fractions, or any numbers in a column that is named for time."""
+    values = pd.to_numeric(labels, errors="coerce").to_numpy(np.float64)
+    years = ((values >= YEARS[0]) & (values <= YEARS[1])).all()
+    timed = years or (_TIME.fullmatch(word(name)) and not np.isnan(values).any())
+    return [np.argsort(values, kind="stable")] if timed else []
 
 
 def ahead(values: Array, order: Array, lag: int) -> Array:

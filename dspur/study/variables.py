@@ -111,7 +111,7 @@ class Variables:
     def labels(self, given: Any, role: str) -> Array | None:
         """A number for each combination of labels, or −1 where one is missing."""
         columns = [
-            categories(self._lined_up(table, cells), table.plink, fold=role == "strata").codes
+            categories(self._lined_up(table, cells), table.plink).codes
             for table in self._tables(given, role)
             for _, cells in table.columns.items()
         ]
