@@ -66,7 +66,7 @@ def test_snippets(page, files, tmp_path, monkeypatch, capsys, request):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / (path or page.name)
             assert target.exists(), (page.name, path)
             if anchor:

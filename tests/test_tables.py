@@ -228,6 +228,33 @@ def test_truth_values_are_features(study, tmp_path):
     assert best(tmp_path / "X.csv", y) == best(X > 0, y)
 
 
+def test_masks_follow_their_labels_and_may_be_zeros_and_ones(study):
+    X, y = study
+    old = X["g0"] > -0.5
+    for mask in (old[::-1], old.astype(int)[::-1], old.astype(int).tolist(), old[old]):
+        assert best(X, y, keep=mask) == best(X[old], y[old])
+    chosen = pd.Series(X.columns.isin(["g3", "g7"]) * 1, X.columns)
+    for mask in (chosen[::-1], chosen.to_numpy(), chosen.to_numpy(float), np.where(chosen)):
+        assert sorted(dspur.discovery_test(X, y, mask, rng=1).selected) == ["g3", "g7"]
+
+
+def test_a_panel_is_joined_and_grouped_by_the_names_of_its_levels(study):
+    index = pd.MultiIndex.from_product([range(10), range(6)], names=["firm", "wave"])
+    X, y = (part.set_axis(index) for part in study)
+    assert best(X, y.swaplevel()[::-1]) == best(*study)
+    assert best(X, y, strata="firm") == best(*study, strata=np.arange(60) // 6)
+    with pytest.raises(InputError, match="For a panel"):
+        best(X, y, lag=1)
+
+
+def test_frames_in_other_shapes(study):
+    X, y = study
+    assert best(X.T, y) == best(X.astype(object), y) == best(X, y)
+    columns = [X["g0"][::-1], (X["g1"] > 0).to_numpy()]
+    table = pd.DataFrame({"a": X["g0"], "b": X["g1"] > 0})
+    assert best(X, y, covariates=columns) == best(X, y, covariates=table)
+
+
 def test_pandas_labels(study):
     X, y = study
     plain, counted = X.reset_index(drop=True), y.reset_index(drop=True)

@@ -20,13 +20,16 @@ def from_frame(frame: pd.DataFrame, hints: Hints) -> Design:
     if hints.id_column is not None and hints.id_column in frame.columns:
         frame = frame.set_index(hints.id_column)
     kinds = set(frame.dtypes)
+    if np.dtype(object) in kinds:
+        frame = frame.infer_objects()
+        kinds = set(frame.dtypes)
     if any(kind.kind not in "biuf" for kind in kinds):
         text = [name for name, kind in frame.dtypes.items() if kind.kind not in "biuf"]
         raise InputError(
             f"The design's columns must be numbers, and {listed(text)} are not. "
             "Move sample IDs to the index with set_index, and encode categories as numbers."
         )
-    if hints.features_in == "rows":
+    if hints.features_in == "rows" or (hints.features_in is None and _samples_across(frame, hints)):
         frame = frame.T
     source: Source
     if kinds and all(isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in kinds):
@@ -36,7 +39,20 @@ def from_frame(frame: pd.DataFrame, hints: Hints) -> Design:
     else:
         source = Dense(frame.to_numpy(np.float64, na_value=np.nan))
     features = Features(frame.shape[1]) if is_default(frame.columns) else Features.of(frame.columns)
-    return Design(source, features, index_ids(frame.index), numbered=is_default(frame.index))
+    design = Design(source, features, index_ids(frame.index), numbered=is_default(frame.index))
+    if frame.index.nlevels > 1 and all(frame.index.names):  # so that clusters="firm" finds a level
+        design.phenotypes = frame.index.to_frame(index=False, allow_duplicates=True)
+    return design
+
+
+def _samples_across(frame: pd.DataFrame, hints: Hints) -> bool:
+    """Whether the response's labels name the columns, and none of the rows."""
+    if not hints.samples or is_default(frame.index) or is_default(frame.columns):
+        return False
+    named = hints.samples.intersection
+    return (
+        not named(as_text(frame.index)) and 2 * len(named(as_text(frame.columns))) > frame.shape[1]
+    )
 
 
 class Parquet(Source):

@@ -22,6 +22,8 @@ def join(design: Design, table: Table) -> tuple[Array, str]:
             raise InputError(
                 f"The lengths differ: {design.name} has {n} samples and {table.name} has {rows}, "
                 "and there are no sample IDs on both sides to join them by."
+                + " If features are in rows, say features_in='rows'."
+                * (rows == design.shape[1])
             )
         if all(side.ids is None or side.numbered for side in (design, table)):
             return np.arange(n), ""

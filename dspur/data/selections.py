@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator, KeysView
 from typing import Any
 
 import numpy as np
@@ -30,16 +31,21 @@ def positions(selected: Any, design: Design) -> Array:
         selected = read_names(File.at(selected), design)
     elif hasattr(selected, "fit"):
         return _of_estimator(selected, design)
-    elif isinstance(selected, pd.Series) and selected.dtype == bool:
+    elif isinstance(selected, pd.Series) and _is_mask(selected, p):
+        selected = selected.astype(bool)
         by_name = design.labels.readers and selected.index.dtype.kind not in "iu"
         selected = [str(name) for name in selected.index[selected]] if by_name else selected
     if isinstance(selected, set | frozenset | range):
         selected = sorted(selected)
+    elif isinstance(selected, Iterator | KeysView):
+        selected = list(selected)
+    elif isinstance(selected, tuple) and len(selected) == 1:  # as np.where gives
+        selected = selected[0]
     items = np.atleast_1d(np.asarray(selected, object))
     if items.ndim != 1:
         raise InputError(f"The selection must have one dimension; it has shape {items.shape}.")
     kind = pd.api.types.infer_dtype(items, skipna=False)
-    if kind == "boolean":
+    if _is_mask(items, p):
         if len(items) != p:
             raise InputError(f"The mask has {len(items)} entries and the design {p} features.")
         return np.flatnonzero(items)
@@ -66,6 +72,13 @@ def positions(selected: Any, design: Design) -> Array:
             "To select by name, pass strings."
         )
     return found
+
+
+def _is_mask(items: Any, p: int) -> bool:
+    """Truth values, or a 0 or 1 for every feature, which as positions would only repeat."""
+    kind = pd.api.types.infer_dtype(items, skipna=False)
+    whole = len(items) == p > 2 and kind in ("integer", "floating")
+    return kind == "boolean" or (whole and set(items) <= {0, 1})
 
 
 def excluded(features: Any, design: Design) -> Array:

@@ -201,6 +201,8 @@ def as_table(values: Any, role: str, design: Design, id_column: str | None) -> T
         keys = [id_column] if id_column in values.columns else ["FID", "IID"]
         if keys := [key for key in keys if key in values.columns]:
             values = values.set_index(keys)
+        if values.index.nlevels > 1 and set(values.index.names) == set(design.phenotypes):
+            values = values.reorder_levels(list(design.phenotypes))
         columns = values.reset_index(drop=True)
         return Table(name, columns, index_ids(values.index), is_default(values.index))
     if isinstance(values, pd.Categorical | pd.Index):

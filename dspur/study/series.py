@@ -35,10 +35,11 @@ def time_order(design: Design, needed: bool) -> tuple[Array, list[str]]:
             f"The samples of {design.name} cannot be put in time order: {listed(odd, 3)} must be "
             "dates, spelt like the others. Mend or remove those rows."
         )
-    if orders and not labels.is_unique:
+    times = labels if orders else pd.Index(design.ids.iloc[:, -1])
+    if not times.is_unique and (orders or not design.ids.iloc[:, 0].is_unique):
         raise InputError(
             f"A time series has one row for each date, but {design.name} repeats "
-            f"{listed(labels[labels.duplicated()].unique(), 3)}. Give each row its whole date in "
+            f"{listed(times[times.duplicated()].unique(), 3)}. Give each row its whole date in "
             "one column. For a panel, make the lags yourself and pass the units as --clusters."
         )
     order = orders[0] if orders else rows

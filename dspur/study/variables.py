@@ -135,8 +135,14 @@ class Variables:
             rows = [row[: 1 + paired] for row in rows if len(row) > paired]
             listing = pd.DataFrame(rows, columns=["FID", "IID"] if paired else ["ID"], dtype=object)
             name = str(File.at(keep))
+        elif isinstance(keep, pd.Series) and keep.dropna().isin([0, 1]).all() and len(keep) > 2:
+            table = as_table(keep, "mask of samples to keep", self.design, None)
+            found = join(self.design, table)[0]
+            return keep.to_numpy(bool, na_value=False)[found] & (found >= 0)
         else:
             items = np.asarray(keep if hasattr(keep, "shape") else list(keep))
+            if len(items) == n and items.dtype.kind in "iu" and set(items) <= {0, 1}:
+                items = items.astype(bool)
             if items.dtype == bool and len(items) != n:
                 raise InputError(f"The mask of samples to keep has {len(items)} entries, not {n}.")
             if items.dtype == bool:
@@ -168,6 +174,8 @@ class Variables:
         few = isinstance(names, list | tuple) and len(names) < min(self.design.shape[0], 2**10)
         if few and all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
             return [self._find(name) for name in names]
+        if few and all(np.ndim(column) == 1 and len(column) > len(names) for column in names):
+            return [as_table(column, role, self.design, self.id_column) for column in names]
         table = as_table(given, role, self.design, self.id_column)
         if role == "covariates" and isinstance(given, Sheet):
             self.aside = table
