@@ -238,6 +238,15 @@ def test_masks_follow_their_labels_and_may_be_zeros_and_ones(study):
         assert sorted(dspur.discovery_test(X, y, mask, rng=1).selected) == ["g3", "g7"]
 
 
+@pytest.mark.parametrize("line", ["s{0}", "fam{1} s{0}", "x,{0},S{0}", "s{0}\t1.5"])
+def test_a_file_of_samples_to_keep(study, rng, tmp_path, line):
+    X, y = genotypes(rng, 60, 20), study[1]
+    bed = write_bed(tmp_path / "x.bed", X, iid=y.index, fid=[f"fam{i // 2}" for i in range(60)])
+    (tmp_path / "keep.txt").write_text("\n".join(line.format(i, i // 2) for i in range(10, 50)))
+    for design in (bed, study[0]):
+        assert best(design, y, keep=tmp_path / "keep.txt") == best(design, y[10:50])
+
+
 def test_a_panel_is_joined_and_grouped_by_the_names_of_its_levels(study):
     index = pd.MultiIndex.from_product([range(10), range(6)], names=["firm", "wave"])
     X, y = (part.set_axis(index) for part in study)

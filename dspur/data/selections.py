@@ -1,4 +1,4 @@
-"""The features that a caller points at: by name, position, mask, file or fitted estimator."""
+"""The features or samples that a caller points at: by name, position, mask, file or estimator."""
 
 import os
 import re
@@ -137,6 +137,24 @@ def read_names(file: File, design: Design) -> list[str]:
             rows = [row for row, size in zip(rows, sizes, strict=True) if size]
             break
     return [row[column] for row in rows if row[column]]
+
+
+def read_samples(file: File, design: Design) -> pd.DataFrame:
+    """The column of a file with most of the design's IDs, and the FIDs if they precede it."""
+    table = pd.DataFrame([row for _, row in grid.cells(file) if any(row)], dtype=object).fillna("")
+    if table.empty or (ids := design.ids) is None:
+        return table
+    table = table.map(str.strip)
+
+    def matches(column: int, key: int) -> int:
+        known = ids.iloc[:, key].str.casefold()
+        return int(table[column].str.casefold().drop_duplicates().isin(known).sum())
+
+    paired = ids.shape[1] == 2
+    best = max(table, key=lambda column: (matches(column, -1), paired and column == 1))
+    if paired and best and matches(best - 1, 0):
+        return table[[best - 1, best]].set_axis(["FID", "IID"], axis=1)
+    return table[[best]].set_axis(["ID"], axis=1)
 
 
 def _of_estimator(estimator: Any, design: Design) -> Array:

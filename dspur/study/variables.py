@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from dspur.data import grid
+from dspur.data import selections
 from dspur.data.columns import as_response, categories, interpret, is_remark
 from dspur.data.design import Design, as_text
 from dspur.data.files import File
@@ -128,13 +128,7 @@ class Variables:
         if keep is None:
             return np.ones(n, bool)
         if is_path(keep):
-            rows = [
-                [cell.strip() for cell in row] for _, row in grid.cells(File.at(keep)) if any(row)
-            ]
-            paired = ids is not None and ids.shape[1] == 2 and bool(rows) and len(rows[-1]) > 1
-            rows = [row[: 1 + paired] for row in rows if len(row) > paired]
-            listing = pd.DataFrame(rows, columns=["FID", "IID"] if paired else ["ID"], dtype=object)
-            name = str(File.at(keep))
+            listing, name = selections.read_samples(File.at(keep), self.design), str(File.at(keep))
         elif isinstance(keep, pd.Series) and keep.dropna().isin([0, 1]).all() and len(keep) > 2:
             table = as_table(keep, "mask of samples to keep", self.design, None)
             found = join(self.design, table)[0]
