@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 import dspur
 from dspur import reference
-from dspur.engine import plan
+from dspur.engine import plan, searching
 from dspur.inference.models import forward_order
+from dspur.kernels import families
 
 
 @given(n=st.integers(10, 60), p=st.integers(3, 10), seed=st.integers(0, 1000))
@@ -89,3 +90,26 @@ def test_pools_see_past_one_strong_locus(rng, monkeypatch):
     X[:, :1500] = X[:, :1] + 0.3 * X[:, :1500]
     y = 3 * X[:, 0] + 0.5 * X[:, 2000] + 0.5 * X[:, 3000] + rng.standard_normal(400)
     assert set(dspur.max_correlation(X, y, size=3).support) == {0, 2000, 3000}
+
+
+@pytest.mark.parametrize("resident", [True, False])
+@pytest.mark.parametrize("binary", [True, False])
+def test_stand_ins_for_tall_columns_change_no_fit(rng, monkeypatch, resident, binary):
+    X = genotypes(rng, 4100, 400, stay=0.95, frequency=0.02)
+    X = np.hstack([X, 2 - X[:, :100], X[:, :50] + X[:, 1:51], np.zeros((4100, 1), np.int8)])
+    y = rng.random(4100) < 0.1 if binary else X[:, 3] - X[:, 300] + rng.standard_normal(4100)
+    monkeypatch.setattr(plan, "choose", lambda *_: plan.Plan(32, drift=0.05))  # several rounds
+    monkeypatch.setattr(plan, "fits_in_memory", lambda *_: resident)
+    options = {"method": "permutation", "n_resamples": 60, "rng": 1}
+    monkeypatch.setattr(families, "_shifts", lambda *_: 32)
+    quick = dspur.discovery_test(X, y, **options)
+    monkeypatch.setattr(searching, "worthwhile", lambda *_: False)
+    plain = dspur.discovery_test(X, y, **options)
+    assert quick.selected == plain.selected
+    np.testing.assert_allclose(*(r.null.samples["permutation"] for r in (quick, plain)), atol=1e-7)
+
+
+def test_a_perfect_fit_on_a_tall_design(rng):
+    X = rng.standard_normal((5000, 3000), np.float32)
+    result = dspur.discovery_test(X, X[:, 5] - 2.0 * X[:, 9], max_size=4, n_resamples=20, rng=1)
+    assert result.selected[:2] == [9, 5] and result.path[1] == pytest.approx(1, abs=1e-9)

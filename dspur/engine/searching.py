@@ -7,6 +7,7 @@ import numpy as np
 
 from dspur.data.sources import Source
 from dspur.kernels.blocks import Array, Block, select
+from dspur.kernels.condensing import condense, worthwhile
 from dspur.kernels.families import Given, Partials, Replicates
 from dspur.kernels.forward import forward_all, forward_pools
 from dspur.kernels.layout import Layout
@@ -71,19 +72,35 @@ def resident(layout: Layout, sources: list[Source]) -> Resident:
 def search(held: Resident | Gathered, replicates: Replicates, work: Work) -> tuple[Array, ...]:
     """Each replicate's picks, its residual sums of squares, and whether it needs a new pool."""
     picks, stale = work.picks.copy(), np.zeros(len(work.picks), bool)
-    squares, size = np.ones(picks.shape[:2]), picks.shape[1]
+    squares, size, layout = np.ones(picks.shape[:2]), picks.shape[1], replicates.layout
     for part, columns, names, responses in _batches(held, replicates, work):
         mine = _local(picks[part], names)
         if work.pools is None or work.cuts is None:
-            forward_all(columns, replicates.layout.n, responses, mine)
+            forward_all(columns, layout.n, responses, mine)
         else:
             pools, cuts = _local(work.pools[part], names), work.cuts[part].copy()
-            stale[part] = forward_pools(columns, pools, responses, mine, cuts, work.drift)
+            tall = size > 1 and worthwhile(layout.n, pools.shape[1])
+            forward = _forward_condensed if tall else forward_pools
+            stale[part] = forward(columns, pools, responses, mine, cuts, work.drift)
         done = np.flatnonzero(~stale[part])
         none = np.empty((0, size, size), np.int32)
         squares[part][done] = refine(columns, responses[done], mine[done], none)
         picks[part] = _global(mine, names)
     return picks, squares, stale
+
+
+def _forward_condensed(
+    columns: Array, pools: Array, responses: Array, picks: Array, cuts: Array, drift: float
+) -> Array:
+    """`forward_pools` on short stand-ins, of which each replicate has its own."""
+    offsets = np.arange(len(pools) + 1) * len(columns)
+    keys = [np.where(a < 0, -1, (a.T + offsets[:-1]).T) for a in (pools, picks)]
+    names = np.unique(np.concatenate([key[key >= 0] for key in keys]))
+    rows, (own_pools, own_picks) = names % len(columns), (_local(key, names) for key in keys)
+    short, targets = condense(columns, rows, np.searchsorted(names, offsets), responses)
+    stale = forward_pools(short, own_pools, targets, own_picks, cuts, drift)
+    picks[:] = _global(own_picks, rows)
+    return stale
 
 
 def residuals(
@@ -145,7 +162,9 @@ def _batches(
 def _local(positions: Array, names: Array | None) -> Array:
     if names is None:
         return np.array(positions, np.int32)
-    return np.where(positions < 0, -1, np.searchsorted(names, positions)).astype(np.int32)
+    return np.where(positions < 0, -1, np.searchsorted(names, positions)).astype(
+        np.int32, order="C"
+    )
 
 
 def _global(rows: Array, names: Array | None) -> Array:

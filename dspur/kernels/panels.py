@@ -67,7 +67,8 @@ class Panels:
         # Row-major blocks are read a few cache lines at a time, however long the columns are.
         fewest = 4 if loader.steps[1] == 1 else 1
         count = min(max(_PANEL_BYTES // (height * LANES * 8) * 2, fewest), padded(total) // LANES)
-        tiles = aligned((count, height, LANES))
+        tiles = aligned((count, height, LANES), make=np.empty)
+        tiles[:, layout.n :] = 0
         basis = np.zeros((padded(layout.basis.shape[1], 4), layout.n), np.float32)
         basis[: layout.basis.shape[1]] = layout.basis.T
         limits, fate = self.limits, self.columns.fate

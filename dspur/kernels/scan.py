@@ -96,6 +96,10 @@ class Scanner:
         if self.batch.kind == "families":
             families = scheme.members, scheme.starts, scheme.shifts, weights
             scan_tiles(tiles, first, width, *families, buckets, *state)
+        elif self.batch.kind == "dense" and len(weights) == 1:  # the response, with no padding
+            products = np.empty(padded(width), np.float32)
+            tile_products(tiles, width, _vector(weights[0]), products)
+            keep_best(products, first, *state)
         elif self.batch.kind == "dense":
             scan_dense(tiles, first, width, weights, buckets, *state)
         elif self.batch.kind == "rotations":

@@ -40,10 +40,12 @@ def helper(function: _Function) -> _Function:
     return compiled
 
 
-def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+def aligned(
+    shape: tuple[int, ...], dtype: DTypeLike = np.float32, make: Any = np.zeros
+) -> NDArray[Any]:
+    """An array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
+    raw = make(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
 

@@ -23,6 +23,8 @@ from dspur.kernels.simd import (
     store,
 )
 
+_RUN = 176  # samples of every candidate that stay in the first cache together
+
 
 def refine(columns: Array, responses: Array, picks: Array, supports: Array) -> Array:
     """Each replicate's residual sum of squares at every size, after swaps.
@@ -37,7 +39,7 @@ def refine(columns: Array, responses: Array, picks: Array, supports: Array) -> A
         picks,
         supports,
         squares,
-        aligned((size * each + 1, columns.shape[1]), np.float64),
+        aligned((size * each + 1, _RUN), np.float64),
         aligned((2, width, width), np.float64),
         np.empty((2, width), np.bool_),
         np.empty(width, np.int64),
@@ -110,19 +112,24 @@ def _refine(
                     new &= names[j] != column
                 if new and column >= 0:
                     names[y] = column
-                    for k in range(0, n, LANES):
-                        store(wide, y * n + k, cast(load(columns, column * n + k), wide))
                     y += 1
                     taken += pick == 0
-        for k in range(0, n, LANES):
-            store(wide, y * n + k, load(responses, r * n + k))
         for i in range(y + 1):
             in_plain[i] = inside[i] = False
             for j in range(0, plain.shape[1], LANES):
                 store(plain, i * plain.shape[1] + j, splat(0.0))
-        for i in range(y + 1):
-            for j in range(i + 1):
-                plain[i, j] = plain[j, i] = dot(wide, i * n, wide, j * n, n)
+        for low in range(0, n, _RUN):
+            count = min(_RUN, n - low)
+            for i in range(y):
+                for k in range(0, count, LANES):
+                    store(wide, i * _RUN + k, cast(load(columns, names[i] * n + low + k), wide))
+            for k in range(0, count, LANES):
+                store(wide, y * _RUN + k, load(responses, r * n + low + k))
+            for i in range(y + 1):
+                for j in range(i + 1):
+                    plain[i, j] = plain[j, i] = plain[i, j] + dot(
+                        wide, i * _RUN, wide, j * _RUN, count
+                    )
         least = plain[y, y] if plain[y, y] > 0 else 1.0  # an empty replicate fits nothing
         for step in range(size):
             if step < taken:
