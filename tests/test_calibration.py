@@ -67,6 +67,13 @@ def test_clusters(rng):
     assert passes(X, noise[:, :20] + X[:, :1], clusters=cluster) >= 18
 
 
+def test_permuted_blocks_keep_their_order(rng):
+    X, noise = autoregressive(rng, 1000, 50, 0.7), autoregressive(rng, 1000, RUNS, 0.7)
+    options = {"block_length": 40, "method": "permutation"}
+    assert passes(X, noise, **options) <= at_most(RUNS)
+    assert passes(X, noise[:, :20] + X[:, :1], **options) >= 18
+
+
 def test_clusters_move_whole(rng):
     cluster = np.repeat(np.arange(30), [2, 3] * 15)
     X, y = rng.standard_normal((75, 4)), rng.standard_normal(30)[cluster]

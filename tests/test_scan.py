@@ -1,6 +1,7 @@
 """The fast scan against the reference, on the same replicates."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import genotypes, replicates
 from hypothesis import given
@@ -69,6 +70,29 @@ def test_permutations_stay_within_strata(rng, sizes):
         inside = np.sort(drawn[:, strata == stratum], axis=1)
         np.testing.assert_allclose(inside - np.sort(centred[strata == stratum]), 0, atol=1e-12)
     assert len(np.unique(drawn.round(9), axis=0)) == 300
+
+
+@given(st.integers(0, 99), st.integers(8, 150), st.integers(1, 3))
+def test_permutations_move_each_member_to_its_like_in_another_cluster(seed, count, levels):
+    rng = np.random.default_rng(seed)
+    cluster = rng.permutation(np.repeat(np.arange(count), rng.integers(2, 4, count)))
+    n, table = len(cluster), pd.DataFrame({"cluster": cluster})
+    table["turn"] = table.groupby("cluster").cumcount()
+    table["stratum"] = (table["turn"] + cluster % 2) % levels
+    table["turn"] = table.groupby(["cluster", "stratum"]).cumcount()
+    y = rng.standard_normal(n)
+    y -= table.assign(y=y).groupby("stratum")["y"].transform("mean").to_numpy()
+    groups = {"clusters": cluster, "strata": table["stratum"].to_numpy(), "rng": seed}
+    X = rng.standard_normal((n, 9))
+    found = samples(X, y, **groups)
+    explicit = replicates(X, y, "permutation", len(found), **groups)
+    expected = reference.null_samples(X, explicit, 1, np.eye(levels)[table["stratum"]])
+    np.testing.assert_allclose(found, expected, atol=2e-6)
+    for drawn in explicit[::17]:
+        np.testing.assert_allclose(np.sort(drawn), np.sort(y) / np.linalg.norm(y), atol=1e-12)
+        source = table.iloc[np.argsort(y)[drawn.argsort().argsort()]]
+        assert (source[["turn", "stratum"]].to_numpy() == table[["turn", "stratum"]]).all(axis=None)
+        assert source["cluster"].groupby(cluster).nunique().max() == 1
 
 
 @pytest.mark.parametrize("outliers", [[0, 0, 0], [60, -12, 7]])

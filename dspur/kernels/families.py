@@ -114,9 +114,8 @@ class Given:
 
     def batch(self, families: range) -> Batch:
         vectors, scheme = self.vectors[families.start : families.stop], Scheme.dense(self.layout.n)
-        return Batch(
-            self.layout, scheme, _grouped(vectors, scheme), np.ones(len(vectors)), scheme.kind
-        )
+        weights = _grouped(vectors, scheme)[: 1 if len(self.vectors) == 1 else None]
+        return Batch(self.layout, scheme, weights, np.ones(len(vectors)), scheme.kind)
 
     def explicit(self, replicates: Array) -> Array:
         return self.vectors[replicates]
@@ -163,17 +162,19 @@ class Resamples:
 
     @cached_property
     def scheme(self) -> Scheme:
-        n, shifts, rng = self.layout.n, self.shifts, self._rng(0)
+        n, units, shifts, rng = self.layout.n, self.layout.units, self.shifts, self._rng(0)
         if shifts == 1:
             return Scheme.dense(n)
         if self.method == "wild":
-            return Scheme(shifts, self._units % shifts, np.empty(0, np.int64))
-        widths = _widths(self.layout.strata, shifts)
+            return Scheme(shifts, units % shifts, np.empty(0, np.int64))
+        widths = _widths(self.layout.kinds, shifts)
         if self.method == "multiplier":
             # Buckets that ignore the blocks make each member a new Gaussian vector, where
             # linear ones would only reorder the same n values.
             return Scheme(shifts, rng.permutation(n) % shifts, widths)
-        return Scheme(shifts, _linear_buckets(widths, shifts, rng), widths)
+        # Each run of the members of clusters has the blocks and buckets of the clusters.
+        runs = np.append(np.flatnonzero(np.isin(units, self.layout.kinds)), n)
+        return Scheme(shifts, _linear_buckets(widths, shifts, rng)[units], _widths(runs, shifts))
 
     def families(self, resamples: int) -> int:
         """How many families hold the observed response and `resamples` more."""
@@ -226,21 +227,11 @@ class Resamples:
     def _errors(self) -> Array:
         return self.layout.errors(self.response)
 
-    @property
-    def _units(self) -> Array:
-        """What is resampled whole: each position's cluster, or the position itself."""
-        return np.arange(self.layout.n) if self.layout.clusters is None else self.layout.clusters
-
     @cached_property
     def _kinds(self) -> Array:
         """A number for each unit, the same for units that may change places."""
-        sizes = np.diff(self.layout.strata)
-        strata = np.repeat(np.arange(len(sizes)), sizes)
-        if self.layout.clusters is None:
-            return strata
-        units, kinds = self._units, dict[bytes, int]()
-        members = np.split(strata[np.argsort(units, kind="stable")], np.cumsum(np.bincount(units)))
-        return np.array([kinds.setdefault(m.tobytes(), len(kinds)) for m in members[:-1]])
+        sizes = np.diff(self.layout.kinds)
+        return np.repeat(np.arange(len(sizes)), sizes)
 
     def _rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, 1 + METHODS.index(self.method), *key])
@@ -262,13 +253,12 @@ class Resamples:
         uniform = rng.random((rows[-1] + 1, len(self._kinds)))[rows]
         if self.method == "wild":
             base = self._errors
-            bases = np.where((uniform < 0.5)[:, self._units], base, -base)
-        elif layout.clusters is None:
-            bases = base[np.argsort(uniform + self._kinds, axis=1)]
+            bases = np.where((uniform < 0.5)[:, layout.units], base, -base)
         else:
-            units, bases = self._units, np.empty((len(rows), layout.n))
-            home = np.lexsort((units, self._kinds[units]))
-            bases[:, home] = base[np.argsort((uniform + self._kinds)[:, units], 1, kind="stable")]
+            sources = np.argsort(uniform + self._kinds, axis=1)
+            if layout.clusters is not None:
+                sources = sources[:, layout.units] + (np.arange(layout.n) - layout.units)
+            bases = base[sources]
         if families[0] == 0:
             bases[0] = base
         return bases
@@ -298,17 +288,17 @@ Replicates = Given | Resamples | Projected
 
 def _shifts(layout: Layout, method: str, most: int) -> int:
     """The largest family that keeps the Monte Carlo error near that of independent replicates."""
-    strata = len(layout.strata) - 1
+    kinds, units = len(layout.kinds) - 1, int(layout.kinds[-1])
     if method == "multiplier":
         room = layout.n // 16
-    elif layout.clusters is not None:
-        room = (int(layout.clusters.max()) + 1) // 3 if method == "wild" else 1
+    elif method == "wild" and layout.clusters is not None:
+        room = units // 3
     else:
-        room = (layout.n - strata * (method == "permutation")) * 2 // 5
+        room = (units - kinds * (method == "permutation")) * 2 // 5
     shifts = min(most, 1 << max(room, 1).bit_length() - 1)
     # All members of a family of permutations share their block means.
     while method == "permutation" and shifts > 1:
-        shared = (len(_widths(layout.strata, shifts)) - strata) / (layout.n - strata)
+        shared = (len(_widths(layout.kinds, shifts)) - kinds) / (units - kinds)
         if shifts * shared**2 <= 0.3:
             break
         shifts //= 2

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -42,6 +43,10 @@ class Layout:
     `rows[i]` is the design row at position i. `groups` and `strata` are boundaries between runs
     of positions: each group has its own intercept, and permutations stay inside a stratum, which
     lies inside one group. `basis` spans the other covariates, orthonormal and centred by group.
+
+    `clusters` are resampled whole, and numbered as they first appear. Those with as many members
+    in each stratum are of one kind and stand abreast: a run of all their first members, then one
+    of their second, always in the same order.
     """
 
     rows: Array
@@ -49,7 +54,7 @@ class Layout:
     strata: Array
     basis: Array
     filters: Filters = field(default_factory=Filters)
-    clusters: Array | None = None  # a number from 0 for each position; they are resampled whole
+    clusters: Array | None = None  # a number for each position
 
     @classmethod
     def plain(cls, rows: Array) -> "Layout":
@@ -71,6 +76,22 @@ class Layout:
     def freedom(self) -> int:
         """The dimensions left after the intercepts and covariates."""
         return self.n - (len(self.groups) - 1) - self.basis.shape[1]
+
+    @cached_property
+    def units(self) -> Array:
+        """What is resampled whole: each position's cluster, or the position itself."""
+        return np.arange(self.n) if self.clusters is None else self.clusters
+
+    @cached_property
+    def kinds(self) -> Array:
+        """Boundaries between the runs of units that may change places."""
+        if self.clusters is None:
+            return self.strata
+        count = np.bincount(self.units)
+        stratum = np.searchsorted(self.strata, np.arange(self.n), side="right")
+        members = np.split(stratum[np.argsort(self.units, kind="stable")], np.cumsum(count))
+        changes = [not np.array_equal(*pair) for pair in pairwise(members[:-1])]
+        return np.array([0, *np.flatnonzero(changes) + 1, len(count)])
 
     @cached_property
     def group_sizes(self) -> Array:

@@ -61,11 +61,25 @@ def arrange(
             )
 
     order = np.arange(n) if seed is None else np.random.default_rng([seed, 0]).permutation(n)
+    if clusters is not None:
+        order = _abreast(pd.factorize(clusters[rows])[0], stratum, order)
     order = order[np.argsort(stratum[order], kind="stable")]
     layout = Layout(rows[order], _bounds(group[order]), _bounds(stratum[order]), np.empty((n, 0)))
     if clusters is not None:
         layout = replace(layout, clusters=pd.factorize(clusters[rows][order])[0])
     return (layout.given(np.array(numeric, np.float64)[:, order]) if numeric else layout), notes
+
+
+def _abreast(cluster: Array, stratum: Array, shuffle: Array) -> Array:
+    """The order that `Layout` asks of clusters, but for sorting by stratum.
+
+    A cluster's members keep their turns, so that a permutation moves a first visit to a first
+    visit, and leaves the dependence within a block of time as it was.
+    """
+    turn = pd.Series(cluster).groupby([cluster, stratum]).cumcount().to_numpy()
+    members = np.split(stratum[np.lexsort((stratum, cluster))], np.cumsum(np.bincount(cluster)))
+    kind = pd.factorize(np.array([strata.tobytes() for strata in members[:-1]], object))[0]
+    return np.lexsort((shuffle[cluster], turn, kind[cluster]))
 
 
 def _crossed(*factors: Array) -> Array:
