@@ -74,6 +74,24 @@ def test_permuted_blocks_keep_their_order(rng):
     assert passes(X, noise[:, :20] + X[:, :1], **options) >= 18
 
 
+@pytest.mark.parametrize("role", ["strata", "covariates"])
+def test_a_panel_with_fixed_effects(rng, role):
+    firm = np.repeat(np.arange(50), 6)
+    X, noise = (autoregressive(rng, 6, 50 * p, 0.7).reshape(6, 50, p) for p in (40, RUNS))
+    X, noise = (values.swapaxes(0, 1).reshape(300, -1) for values in (X, noise))
+    options = {"clusters": firm, role: [f"firm{number}" for number in firm]}
+    assert passes(X, noise, **options) <= at_most(RUNS)
+    assert passes(X, noise[:, :20] + X[:, :1], **options) >= 18
+
+
+def test_matched_pairs_are_no_time_series(rng):
+    pair, case = np.arange(100) // 2, np.arange(100) % 2
+    for _ in range(10):
+        X = rng.standard_normal((100, 60)) + rng.standard_normal((50, 60))[pair]
+        X[:, 0] += 1.5 * case
+        assert dspur.discovery_test(X, case, strata=pair, rng=1).verdict == "beats chance"
+
+
 def test_clusters_move_whole(rng):
     cluster = np.repeat(np.arange(30), [2, 3] * 15)
     X, y = rng.standard_normal((75, 4)), rng.standard_normal(30)[cluster]

@@ -95,6 +95,19 @@ def test_permutations_move_each_member_to_its_like_in_another_cluster(seed, coun
         assert source["cluster"].groupby(cluster).nunique().max() == 1
 
 
+def test_clusters_take_their_own_strata_along(rng):
+    firm = rng.permutation(np.repeat(np.arange(40), [2, 3, 3, 4] * 10))
+    X, y, state = rng.standard_normal((120, 9)), rng.standard_normal(120), firm // 2
+    groups = {"clusters": state, "strata": firm}
+    found = samples(X, y, **groups)
+    drawn = replicates(X, y, "permutation", len(found), rng=3, **groups)
+    np.testing.assert_allclose(drawn @ np.eye(40)[firm], 0, atol=1e-12)
+    assert len(np.unique(drawn.round(9), axis=0)) == len(found)
+    np.testing.assert_allclose(
+        found, reference.null_samples(X, drawn, 1, np.eye(40)[firm]), atol=2e-6
+    )
+
+
 @pytest.mark.parametrize("outliers", [[0, 0, 0], [60, -12, 7]])
 def test_wild_flips_residuals_corrected_for_leverage(rng, outliers):
     X, y, Z = rng.standard_normal((90, 5)), rng.standard_normal(90), rng.exponential(size=(90, 6))

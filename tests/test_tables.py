@@ -182,6 +182,7 @@ def test_the_order_of_time_is_stated_or_refused(study, tmp_path):
         (["AA"], ["Aa"], ["aa"]),
         (["AaBb"], ["aabb"], ["A"], ["AB", "ab"]),
         (["10mg"], ["20mg"], ["40mg"]),
+        tuple([f"{cage}F"] for cage in range(9)),
     ],
     ids=str,
 )

@@ -21,6 +21,7 @@ _POINT_GROUPS = r"^[+-]?[1-9]\d{0,2}(\.\d{3})+$"
 _AMOUNT = re.compile(
     r"([-−+]?) ?([$€£¥]?) ?([-−+]?[\d.,][\d.,'’ ]*?) ?([%‰€£$°]?[^\W\d_]*[²³]?(?:/\w+)?)\.?"
 )
+_NUMBERED = re.compile(r"\d+[A-Za-z]")  # a label, such as cage 12F
 FEW = 6  # distinct values that are likelier to be categories than measurements
 
 
@@ -56,6 +57,7 @@ def without_unit(cells: list[str]) -> list[str]:
     # Doses and wells, such as 10mg and 20mg or 1a and 1b, are the levels of a factor.
     factor = any(unit.isalpha() and (len(found) <= FEW or len(kinds) > 1) for unit in kinds)
     spaced = len(found) > FEW and all(" " in cell.strip() for cell in units if units[cell])
+    factor |= all(_NUMBERED.fullmatch(cell.strip()) for cell in found)
     if not any(kinds) or 2 * len(found) <= len(present) or (factor and not spaced):
         return cells
     if len(kinds) > 1:

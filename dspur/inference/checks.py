@@ -62,7 +62,7 @@ class Checker:
         options, checks = study.options, []
         time = np.argsort(study.order)[case.layout.rows]
         own = _autocorrelations(case.layout.standardise(best)[0], case.response, time)
-        checks.append(_serial(case, found, own, options))
+        checks.append(_serial(case, found, own - found["induced"], options))
         if found["columns"] < _FEWEST_COLUMNS:
             return checks
         if searched and screening and options.screened is not False:
@@ -101,11 +101,12 @@ def _measure(
     columns, time = (columns if used.all() else columns[used])[:, : layout.n], time[layout.rows]
     found: dict[str, Any] = {"columns": len(columns), "envelope": np.empty((0, 3)), "serial": 0.0}
     ordered = response[np.argsort(time)]
-    found["response"] = float(ordered[1:] @ ordered[:-1])
+    found["induced"] = _induced(layout, np.argsort(time))
+    found["response"] = float(ordered[1:] @ ordered[:-1]) - found["induced"]
     if not len(columns):
         return found
     few = columns[:: -(-len(columns) // max(15, min(128, 2**21 // layout.n)))]
-    found["serial"] = float(np.median(_autocorrelations(few, response, time)))
+    found["serial"] = float(np.median(_autocorrelations(few, response, time))) - found["induced"]
     some = unpack(select(block, slice(0, None, -(-len(positions) // 64))))[:2000]
     found["genotypes"] = bool(np.isin(some[some == some], (0, 1, 2)).all() and (some == 2).any())
     found |= _against(method, seed, layout, response, columns)
@@ -135,6 +136,14 @@ def _against(
         "smallest": sizes[:, 0].astype(np.float64),
         "median": middle**2 * layout.freedom / _CHI2_MEDIAN,
     }
+
+
+def _induced(layout: Layout, order: Array) -> float:
+    """The autocorrelation that adjusting gives to white noise: −½ for pairs in adjacent rows."""
+    group = np.searchsorted(layout.groups, order, side="right")
+    shared = (group[1:] == group[:-1]) @ (1 / layout.group_sizes[order[1:]])
+    basis = layout.basis[order]
+    return -float(shared + np.einsum("ij,ij->", basis[1:], basis[:-1])) / layout.freedom
 
 
 def _autocorrelations(columns: Array, response: Array, time: Array) -> Array:

@@ -201,7 +201,7 @@ class Resamples:
             squares = np.repeat(total, scheme.shifts, axis=1)
             remove = partial(_remove, squares, weights, scheme.bucket, *scratch)
             remove(covariates, np.array([0, layout.n]))
-            if self.method != "permutation":  # which keeps the groups' means at zero
+            if self.method != "permutation" or layout.nested:  # the rest keep groups' means at zero
                 remove(scheme.transform(layout.group_sizes[None] ** -0.5), layout.groups)
             parts.append((_grouped(weights, scheme), lengths_of(squares, total)))
         grouped, lengths = map(np.concatenate, zip(*parts, strict=True))
@@ -233,6 +233,13 @@ class Resamples:
         sizes = np.diff(self.layout.kinds)
         return np.repeat(np.arange(len(sizes)), sizes)
 
+    def _members(self, sources: Array) -> Array:
+        """Each position's like in the cluster that `sources` puts in the place of its own."""
+        units = self.layout.units
+        listed = np.argsort(units, kind="stable")
+        starts = np.searchsorted(units[listed], np.arange(sources.shape[1]))
+        return listed[starts[sources][:, units] + (np.argsort(listed) - starts[units])]
+
     def _rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, 1 + METHODS.index(self.method), *key])
 
@@ -256,9 +263,7 @@ class Resamples:
             bases = np.where((uniform < 0.5)[:, layout.units], base, -base)
         else:
             sources = np.argsort(uniform + self._kinds, axis=1)
-            if layout.clusters is not None:
-                sources = sources[:, layout.units] + (np.arange(layout.n) - layout.units)
-            bases = base[sources]
+            bases = base[sources if layout.clusters is None else self._members(sources)]
         if families[0] == 0:
             bases[0] = base
         return bases
@@ -293,6 +298,8 @@ def _shifts(layout: Layout, method: str, most: int) -> int:
         room = layout.n // 16
     elif method == "wild" and layout.clusters is not None:
         room = units // 3
+    elif layout.nested:
+        room = 1
     else:
         room = (units - kinds * (method == "permutation")) * 2 // 5
     shifts = min(most, 1 << max(room, 1).bit_length() - 1)

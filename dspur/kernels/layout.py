@@ -46,7 +46,8 @@ class Layout:
 
     `clusters` are resampled whole, and numbered as they first appear. Those with as many members
     in each stratum are of one kind and stand abreast: a run of all their first members, then one
-    of their second, always in the same order.
+    of their second, always in the same order. If they are `nested`, each stands by itself, and
+    only the sizes of its strata make its kind.
     """
 
     rows: Array
@@ -83,13 +84,19 @@ class Layout:
         return np.arange(self.n) if self.clusters is None else self.clusters
 
     @cached_property
+    def nested(self) -> bool:
+        """Whether each stratum lies within one cluster."""
+        first = np.repeat(self.strata[:-1], np.diff(self.strata))
+        return self.clusters is not None and np.array_equal(self.units[first], self.units)
+
+    @cached_property
     def kinds(self) -> Array:
         """Boundaries between the runs of units that may change places."""
         if self.clusters is None:
             return self.strata
-        count = np.bincount(self.units)
-        stratum = np.searchsorted(self.strata, np.arange(self.n), side="right")
-        members = np.split(stratum[np.argsort(self.units, kind="stable")], np.cumsum(count))
+        count, sizes = np.bincount(self.units), np.diff(self.strata)
+        labels = np.repeat(sizes if self.nested else np.arange(len(sizes)), sizes)
+        members = np.split(labels[np.argsort(self.units, kind="stable")], np.cumsum(count))
         changes = [not np.array_equal(*pair) for pair in pairwise(members[:-1])]
         return np.array([0, *np.flatnonzero(changes) + 1, len(count)])
 

@@ -61,25 +61,28 @@ def arrange(
             )
 
     order = np.arange(n) if seed is None else np.random.default_rng([seed, 0]).permutation(n)
-    if clusters is not None:
-        order = _abreast(pd.factorize(clusters[rows])[0], stratum, order)
-    order = order[np.argsort(stratum[order], kind="stable")]
+    cluster = None if clusters is None else pd.factorize(clusters[rows])[0]
+    if cluster is not None and _crossed(group, cluster).max() == group.max():
+        # Each cluster has its own intercepts, as with fixed effects, and takes them along.
+        stratum, size = group, np.bincount(group)[group]
+        order = np.lexsort((group, size, order[cluster], _kinds(cluster, size)))
+    elif cluster is not None:
+        # Members keep their turns, so that a first visit moves to a first visit, and the
+        # dependence within a block of time stays as it was.
+        turn = pd.Series(cluster).groupby([cluster, stratum]).cumcount()
+        order = np.lexsort((order[cluster], turn, _kinds(cluster, stratum), stratum))
+    else:
+        order = order[np.argsort(stratum[order], kind="stable")]
     layout = Layout(rows[order], _bounds(group[order]), _bounds(stratum[order]), np.empty((n, 0)))
-    if clusters is not None:
-        layout = replace(layout, clusters=pd.factorize(clusters[rows][order])[0])
+    if cluster is not None:
+        layout = replace(layout, clusters=pd.factorize(cluster[order])[0])
     return (layout.given(np.array(numeric, np.float64)[:, order]) if numeric else layout), notes
 
 
-def _abreast(cluster: Array, stratum: Array, shuffle: Array) -> Array:
-    """The order that `Layout` asks of clusters, but for sorting by stratum.
-
-    A cluster's members keep their turns, so that a permutation moves a first visit to a first
-    visit, and leaves the dependence within a block of time as it was.
-    """
-    turn = pd.Series(cluster).groupby([cluster, stratum]).cumcount().to_numpy()
-    members = np.split(stratum[np.lexsort((stratum, cluster))], np.cumsum(np.bincount(cluster)))
-    kind = pd.factorize(np.array([strata.tobytes() for strata in members[:-1]], object))[0]
-    return np.lexsort((shuffle[cluster], turn, kind[cluster]))
+def _kinds(cluster: Array, labels: Array) -> Array:
+    """A number for each sample, the same in clusters whose members have the same labels."""
+    members = np.split(labels[np.lexsort((labels, cluster))], np.cumsum(np.bincount(cluster)))
+    return pd.factorize(np.array([own.tobytes() for own in members[:-1]], object))[0][cluster]
 
 
 def _crossed(*factors: Array) -> Array:
