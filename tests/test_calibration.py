@@ -84,6 +84,16 @@ def test_a_panel_with_fixed_effects(rng, role):
     assert passes(X, noise[:, :20] + X[:, :1], **options) >= 18
 
 
+def test_clusters_of_all_sizes_are_sent_to_the_wild_null(rng):
+    donor = np.repeat(np.arange(16), np.arange(20, 36))
+    X = rng.standard_normal((len(donor), 30)) + rng.standard_normal((16, 30))[donor]
+    X[:, 0] += 4 * (donor % 2)
+    result = dspur.discovery_test(X, donor % 2, clusters=donor, rng=1)
+    assert result.verdict == "inconclusive" and "--method wild" in result.reasons[0]
+    result = dspur.discovery_test(X, donor % 2, clusters=donor, method="wild", rng=1)
+    assert result.verdict == "beats chance"
+
+
 def test_matched_pairs_are_no_time_series(rng):
     pair, case = np.arange(100) // 2, np.arange(100) % 2
     for _ in range(10):

@@ -12,6 +12,14 @@ from dspur.study.cases import Case, Study
 BEATS, CHANCE, INCONCLUSIVE = "beats chance", "chance", "inconclusive"
 _CLEARLY = 5  # times as large: two p-values on opposite sides of alpha that are not just unlucky
 
+_TOO_FEW = (
+    "Use more samples, larger strata or more clusters, or leave out very rare features with "
+    "--min-mac."
+)
+_UNEVEN = (
+    "A cluster changes places only with one of its own size. Use --method wild, which takes any "
+    "sizes but is approximate, or make one row of each cluster."
+)
 _DISAGREEMENT = {
     "permutation": (
         "The permutation null finds a signal and the wild null does not. Either the noise varies "
@@ -75,10 +83,11 @@ def doubts(
         if resamples.log_arrangements() < -math.log(alpha) or (
             method in at_top and pvalues[method] > max(alpha, 1.5 / (count + 1))
         ):
+            uneven = method == "permutation" and len(case.layout.kinds) > 2
             return [
                 f"The {method} null has too few distinct replicates to reach alpha = {alpha:g}: "
-                "even the best possible fit would be matched too often. Use more samples, larger "
-                "strata or more clusters, or leave out very rare features with --min-mac."
+                "even the best possible fit would be matched too often. "
+                + (_UNEVEN if uneven and case.layout.clusters is not None else _TOO_FEW)
             ]
         if (count + 1) * alpha < 1 - 1e-9:
             return [
