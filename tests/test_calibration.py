@@ -6,6 +6,7 @@ import pytest
 from helpers import at_most, autoregressive, genotypes, replicates
 
 import dspur
+from dspur.inference import structure
 
 pytestmark = pytest.mark.slow
 
@@ -206,3 +207,13 @@ def test_whitening_is_generalised_least_squares(stratified, rng):
     effects = np.column_stack([X[:, hit["column"]], z, np.ones(300)])
     slope = np.linalg.solve(effects.T @ inverse @ effects, effects.T @ inverse @ y)[0]
     assert share > 0.1 and hit["beta"] == pytest.approx(slope, rel=3e-3)
+
+
+def test_kinship_is_the_same_in_stripes(rng, monkeypatch):
+    X = genotypes(rng, 600, 300)
+    y = X @ rng.normal(0, 0.1, 300) + rng.standard_normal(600)
+    whole = dspur.max_correlation(X, y, size=2, kinship="auto")
+    monkeypatch.setattr(structure, "_STRIPE_BYTES", 1)
+    striped = dspur.max_correlation(X, y, size=2, kinship="auto")
+    assert striped.notes == whole.notes and "heritability 0.00" not in whole.notes[0]
+    assert striped.correlation == pytest.approx(whole.correlation)

@@ -59,6 +59,10 @@ class Runner:
             return max(1, int(seconds / _SHORTEST))
         return self.workers * math.ceil(seconds / self.workers)
 
+    def alone(self) -> Any:
+        """A context for algebra between graphs, in which BLAS may use the idle cores."""
+        return _ONE_THREAD.pools[-1].limit(limits=min(self.workers, CPU_COUNT))
+
     def persist(self, nodes: Sequence[Delayed]) -> list[Delayed]:
         """Nodes whose results serve several graphs."""
         if self.cluster:

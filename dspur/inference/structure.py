@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from dspur.study.cases import Case, Study
 
 MOST_RELATED = 20_000
 _PASSES = 20
+_STRIPE_BYTES = 2**26
 
 
 def _plain(layout: Layout) -> Layout:
@@ -43,14 +43,11 @@ def _times_gram(blocks: Blocks, layout: Layout, vectors: Array) -> Array:
     return sum(((vectors @ unit.T) @ unit for unit in _unit_blocks(blocks, layout)), 0 * vectors)
 
 
-def _gram(blocks: Blocks, layout: Layout) -> Array:
-    """The lower triangle only."""
-    from scipy.linalg.blas import dsyrk
-
-    total = np.zeros((layout.n, layout.n), order="F")
+def _gram(blocks: Blocks, layout: Layout, rows: slice) -> Array:
+    """Some rows of the lower triangle, as far as the diagonal."""
+    total = np.zeros((rows.stop - rows.start, rows.stop))
     for unit in _unit_blocks(blocks, layout):
-        if len(unit):
-            dsyrk(1.0, unit.T, 1.0, total, lower=1, overwrite_c=1)
+        total += unit[:, rows].T @ unit[:, : rows.stop]
     return total
 
 
@@ -148,7 +145,8 @@ class Kinship:
 
     def whiten(self, shards: Shards, case: Case) -> tuple[Shards, Case]:
         relatedness = self._relatedness(shards, _plain(case.layout))
-        return _whitened(shards, case, relatedness, _heritability(case, relatedness), "")
+        with shards.runner.alone():
+            return _whitened(shards, case, relatedness, _heritability(case, relatedness), "")
 
     def by_chromosome(self, shards: Shards, case: Case) -> Iterator[tuple[Shards, Case]]:
         """Each chromosome, whitened by the relatedness of the others, where those are known."""
@@ -158,12 +156,16 @@ class Kinship:
             return
         plain = _plain(case.layout)
         total = self._relatedness(shards, plain)
-        heritability = _heritability(case, total)
+        with shards.runner.alone():
+            heritability = _heritability(case, total)
         for windows in chromosomes.values():
             own = replace(shards, windows=windows)
             others = self._relatedness(own, plain)
             np.subtract(total, others, out=others)
-            yield _whitened(own, case, others, heritability, ", leaving each chromosome out")
+            with shards.runner.alone():
+                pair = _whitened(own, case, others, heritability, ", leaving each chromosome out")
+            del others
+            yield pair
 
     def _relatedness(self, shards: Shards, layout: Layout) -> Array:
         """At any scale; only the lower triangle counts."""
@@ -171,9 +173,13 @@ class Kinship:
             every = np.unique(np.concatenate([case.layout.rows for case in self.study.cases]))
             places = np.searchsorted(every, layout.rows)
             return self.matrix[np.ix_(places, places)]
-        total: Any = 0
-        for part in each_span(shards, "Kinship", _gram, layout):
-            total = np.add(part, total, out=part)
+        # A stripe at a time, or every task would hold the whole matrix.
+        n, total = layout.n, np.zeros((layout.n, layout.n), order="F")
+        height = max(256, _STRIPE_BYTES // (8 * n))
+        for low in range(0, n, height):
+            rows, label = slice(low, min(low + height, n)), f"Kinship of samples from {low + 1:,}"
+            for part in each_span(shards, label, _gram, layout, rows):
+                total[rows, : rows.stop] += part
         return total
 
     def _chromosomes(self) -> dict[str, list[tuple[int, int]]]:
