@@ -111,8 +111,9 @@ def residuals(
     found = np.empty((len(work.numbers), 1 + depth * partial, layout.n), np.float32)
     for part, columns, names, vectors in _batches(held, replicates, work, 4 * depth):
         taken = _local(work.picks[part, :depth, 0], names)
-        chosen = columns[taken].astype(np.float64).transpose(0, 2, 1)
-        basis = np.linalg.qr(chosen)[0].transpose(0, 2, 1) * (taken >= 0)[:, :, None]
+        chosen = np.where((taken >= 0)[:, :, None], columns[taken], 0).astype(np.float64)
+        gram = chosen @ chosen.transpose(0, 2, 1) + 1e-12 * np.eye(depth)  # gaps stay zero
+        basis = np.linalg.inv(np.linalg.cholesky(gram)) @ chosen
         vectors -= np.einsum("rk,rkn->rn", np.einsum("rkn,rn->rk", basis, vectors), basis)
         found[part, 0] = vectors[:, : layout.n] / np.linalg.norm(vectors, axis=1, keepdims=True)
         found[part, 1:] = basis[:, : depth * partial, : layout.n]
