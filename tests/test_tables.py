@@ -248,6 +248,62 @@ def test_a_file_of_samples_to_keep(study, rng, tmp_path, line):
         assert best(design, y, keep=tmp_path / "keep.txt") == best(design, y[10:50])
 
 
+@pytest.mark.parametrize("key", ["sample", "id", "PatID", "study_id"])
+@pytest.mark.parametrize("numeric", [True, False])
+def test_ids_in_any_column_of_a_frame_or_file(study, rng, tmp_path, key, numeric):
+    X, y = study
+    ids = rng.permutation(60) + 1 if numeric else X.index
+    design, table = (
+        pd.DataFrame(part).reset_index(drop=True).assign(**{key: ids}) for part in study
+    )
+    design.to_csv(tmp_path / "X.csv", index=False)
+    table[::-1].to_csv(tmp_path / "y.csv", index=False)
+    if numeric:
+        with pytest.raises(InputError, match=f"id_column='{key}'"):
+            best(design, table)
+        assert list(dspur.ChanceSelector(random_state=1).fit(design, y.values).support_) == [3, 7]
+    for each in (design.set_index(key) if numeric else design, tmp_path / "X.csv"):
+        for response in (table[::-1].reset_index(drop=True), tmp_path / "y.csv", table["y"]):
+            assert best(each, response) == best(X, y)
+
+
+def test_a_response_among_the_features_in_another_case(study):
+    X, y = study
+    assert best(X.assign(Y=y.round(1)), y) == best(X, y)
+
+
+@pytest.mark.parametrize("code", [-999, 999, -99])
+def test_codes_for_missing_in_a_response_are_refused(study, tmp_path, code):
+    X, y = study
+    y.mask(y > 4, code).to_csv(tmp_path / "y.csv")
+    with pytest.raises(InputError, match=f"{code} stands apart"):
+        best(X, tmp_path / "y.csv")
+
+
+@pytest.mark.parametrize("code", [-1, -9, 9, -127])
+def test_a_missing_call_is_not_read_as_a_dosage(rng, tmp_path, code):
+    X, y = genotypes(rng, 60, 50), rng.standard_normal(60)
+    X[rng.random(X.shape) < 0.02] = code
+    np.save(tmp_path / "X.npy", X)
+    for design in (X, tmp_path / "X.npy"):
+        with pytest.raises(InputError, match=f"{code} looks like a code"):
+            best(design, y)
+    assert best(X + 10.0, y)[2] == np.abs(dspur.reference.correlations(X, y)).max()
+
+
+def test_the_exports_of_public_archives(study, tmp_path):
+    X, y = study
+    about = "".join(f"!Sample_x{i}" + "\tsome text" * 60 + "\n" for i in range(30))
+    table = text(X.T.rename_axis("ID_REF"), sep="\t")
+    (tmp_path / "geo.txt").write_text(
+        f'!Series_title\t"A"\n{about}{table}!series_matrix_table_end\n'
+    )
+    assert best(tmp_path / "geo.txt", y) == best(X, y)
+    portal = X.T.assign(Entrez_Gene_Id=range(40)).iloc[:, np.arange(-1, 60)]
+    portal.rename_axis("Hugo_Symbol").to_csv(tmp_path / "portal.txt", sep="\t")
+    assert dspur.open(tmp_path / "portal.txt").shape == X.shape
+
+
 def test_a_panel_is_joined_and_grouped_by_the_names_of_its_levels(study):
     index = pd.MultiIndex.from_product([range(10), range(6)], names=["firm", "wave"])
     X, y = (part.set_axis(index) for part in study)

@@ -23,7 +23,7 @@ _POSITIVE = {
     "treated",
 }
 _NEGATIVE = {"control", "controls", "ctrl", "no", "n", "false", "unaffected", "normal", "healthy"}
-_MISSING_CODES = (-9, -99, -999, -9999)
+_CODES = (-9, -99, -999, -9999, -99999, 99, 999, 9999, 99999)  # that people write for missing
 _GENOTYPE = re.compile(r"(([a-z])/?\2 ?)+", re.IGNORECASE)
 _ABBREVIATED = ({"y": "yes", "n": "no"}, {"m": "male", "f": "female"}, {"t": "true", "f": "false"})
 
@@ -44,20 +44,50 @@ def interpret(column: pd.Series, where: str, plink: bool) -> Array | pd.Categori
             if error.share > 0.5 and len(set(cells)) > FEW:
                 raise InputError(f"In {where}, {error}.") from None
             return categories(column, plink)
-        negative = values[values < 0]
-        if not plink and len(set(negative)) == 1 and negative[0] in _MISSING_CODES:
-            rest = values[values >= 0]
-            if len(rest) > len(negative) and (len(negative) > 1 or len(set(rest)) <= 3):
-                raise InputError(
-                    f"In {where}, {negative[0]:g} is the only negative value, so it may be a code "
-                    "for missing. Write missing values as NA, or name the ID column IID to have "
-                    "-9 read as PLINK reads it."
-                )
+        present = values[~np.isnan(values) & ((values != -9) | (not plink))]
+        if (code := _lone_negative(present) or _far_code(present, _CODES)) is not None:
+            raise InputError(
+                f"In {where}, {code:g} stands apart from the other values, so it may be a code "
+                "for missing. Write missing values as NA"
+                + ", or name the ID column IID to have -9 read as PLINK reads it" * (code == -9)
+                + "."
+            )
     if np.isinf(values).any():
         raise InputError(f"There is an infinite value in {where}.")
     if plink:
         values[values == -9] = np.nan
     return values
+
+
+def _lone_negative(values: Array) -> float | None:
+    negative, rest = values[values < 0], values[values >= 0]
+    if len(set(negative)) != 1 or negative[0] not in _CODES or len(rest) <= len(negative):
+        return None
+    return float(negative[0]) if len(negative) > 1 or len(set(rest)) <= 3 else None
+
+
+def _far_code(values: Array, codes: tuple[int, ...]) -> float | None:
+    """One of `codes` at either end of the values, beyond a gap of three times their range."""
+    for code in (float(values.min()), float(values.max())) if len(values) else ():
+        if code in codes and 2 * len(rest := values[values != code].astype(float)) > len(values):
+            repeated = code < 0 or len(values) - len(rest) > 1
+            if repeated and np.abs(rest - code).min() > 3 * np.ptp(rest) > 0:
+                return code
+    return None
+
+
+def refuse_codes(values: Array, name: str) -> None:
+    """Some of a design's values must not hold a code for missing, as genotypes often do."""
+    values = values[values == values]
+    code = _far_code(values, (*_CODES[:5], -127, -128))
+    for suspect in (-1, 9) if values.size and values.min() >= -1 and values.max() in (2, 9) else ():
+        if set(np.unique(values)) == {0, 1, 2, suspect} and np.mean(values == suspect) < 0.1:
+            code = suspect
+    if code is not None:
+        raise InputError(
+            f"In {name}, {code:g} looks like a code for missing. Write missing values as NA or "
+            "NaN. If it is a real value, add 10 to the whole design, which changes no correlation."
+        )
 
 
 def _quantities(cells: list[str]) -> Array:

@@ -115,8 +115,11 @@ def index_ids(index: pd.Index) -> pd.DataFrame:
     return pd.DataFrame({str(index.name or "index"): as_text(index)})
 
 
+def is_counted(index: pd.Index) -> bool:
+    """Whether an index is pandas' row numbers, perhaps since sorted or filtered."""
+    return index.dtype.kind == "i" and index.name is None
+
+
 def is_default(index: pd.Index) -> bool:
     """Whether an index only counts its rows from zero."""
-    return (
-        index.dtype.kind == "i" and index.name is None and index.equals(pd.RangeIndex(len(index)))
-    )
+    return is_counted(index) and index.equals(pd.RangeIndex(len(index)))

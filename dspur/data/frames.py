@@ -7,11 +7,11 @@ import pandas as pd
 import pyarrow as pa
 
 from dspur.data import raw
-from dspur.data.design import Design, as_text, index_ids, is_default
+from dspur.data.design import Design, as_text, index_ids, is_counted, is_default
 from dspur.data.features import Features
 from dspur.data.files import File
 from dspur.data.sources import Dense, Source, Sparse
-from dspur.data.wide import NEUTRAL_NAME, SAMPLE_NAME, Hints, word
+from dspur.data.wide import NEUTRAL_NAME, SAMPLE_NAME, Hints, names_ids, word
 from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array, Block
 
@@ -19,6 +19,13 @@ from dspur.kernels.blocks import Array, Block
 def from_frame(frame: pd.DataFrame, hints: Hints) -> Design:
     if hints.id_column is not None and hints.id_column in frame.columns:
         frame = frame.set_index(hints.id_column)
+    elif is_counted(frame.index) and not hints.features_in and (keys := _id_columns(frame)):
+        if frame[keys[0]].dtype.kind in "iu":  # leaving it out would move every position
+            raise InputError(
+                f"The design's column {keys[0]!r} looks like sample IDs. If it is, pass "
+                f"id_column={keys[0]!r}; if it is a feature, pass features_in='columns'."
+            )
+        frame = frame.set_index(keys[0])
     kinds = set(frame.dtypes)
     if np.dtype(object) in kinds:
         frame = frame.infer_objects()
@@ -43,6 +50,18 @@ def from_frame(frame: pd.DataFrame, hints: Hints) -> Design:
     if frame.index.nlevels > 1 and all(frame.index.names):  # so that clusters="firm" finds a level
         design.phenotypes = frame.index.to_frame(index=False, allow_duplicates=True)
     return design
+
+
+def _id_columns(frame: pd.DataFrame) -> list[Any]:
+    """Columns at either end that are named as IDs or dates, and that tell the rows apart."""
+    return [
+        name
+        for name in dict.fromkeys([*frame.columns[:8], *frame.columns[-8:]])
+        if (names_ids(name) or SAMPLE_NAME.fullmatch(word(name)))
+        and isinstance(column := frame[name], pd.Series)
+        and column.dtype.kind in ("OMiu" if names_ids(name) else "OM")
+        and column.is_unique
+    ]
 
 
 def _samples_across(frame: pd.DataFrame, hints: Hints) -> bool:

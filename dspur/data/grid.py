@@ -18,7 +18,7 @@ SEPARATORS = "\t;,| "
 _LOOK = 40  # lines that decide the layout
 _UNIT = re.compile(r"|-+|units?|\(.*[^\d.)].*\)|\[.*\]", re.IGNORECASE)
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
-_COMMENT = re.compile(r'"?(##|# |#\s*$|#\d|```|sep=.\s*$)')
+_COMMENT = re.compile(r'"?(##|![A-Za-z]+_|# |#\s*$|#\d|```|sep=.\s*$)')
 
 
 def rows(file: File) -> Iterator[Row]:

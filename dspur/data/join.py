@@ -32,9 +32,9 @@ def join(design: Design, table: Table) -> tuple[Array, str]:
 
     duplicated = None
     for key, ours, theirs in _keys(design.ids, table.ids):
-        ours, theirs = _comparable(ours, theirs, table.name)
+        written, (ours, theirs) = (ours, theirs), _comparable(ours, theirs, table.name)
         shared = theirs.isin(ours)
-        repeats = ours[ours.duplicated()], theirs[shared & theirs.duplicated()]
+        repeats = written[0][ours.duplicated()], written[1][shared & theirs.duplicated()]
         if len(repeats[0]) or len(repeats[1]):
             name, labels = (
                 (design.name, repeats[0]) if len(repeats[0]) else (table.name, repeats[1])
@@ -67,7 +67,9 @@ def _unrelated(design: Design, table: Table) -> bool:
         return design.numbered
     counted, labelled = (design.ids, table.ids) if design.numbered else (table.ids, design.ids)
     inside = labelled.iloc[:, -1].isin(counted.iloc[:, 0])
-    # Labels that are row numbers of the other side come from filtering or sorting it.
+    # Unnamed labels that are row numbers of the other side come from filtering or sorting it.
+    if (name := labelled.columns[-1]) not in ("index", ""):
+        return name != "ID" or not inside.all()  # what a file's column with no header is called
     return not inside.all() and (not inside.any() or not labelled.iloc[:, -1].str.isdigit().all())
 
 
@@ -102,6 +104,7 @@ def _comparable(ours: pd.Index, theirs: pd.Index, name: str) -> tuple[pd.Index, 
     if matched == min(len(ours), len(theirs)):
         return ours, theirs
     folded = [labels.str.normalize("NFKC").str.casefold() for labels in (ours, theirs)]
+    folded = [labels.str.replace(r"^(\d+)\.0$", r"\1", regex=True) for labels in folded]
     if folded[0].nunique() == ours.nunique() and folded[1].nunique() == theirs.nunique():
         ours, theirs = folded
         matched = theirs.isin(ours).sum()

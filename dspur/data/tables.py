@@ -10,12 +10,12 @@ import pandas as pd
 
 from dspur.data import grid
 from dspur.data.cells import is_number
-from dspur.data.design import Design, as_text, index_ids, is_default
+from dspur.data.design import Design, as_text, index_ids, is_counted, is_default
 from dspur.data.files import File
 from dspur.data.opening import is_path
 from dspur.data.plink import read_samples
 from dspur.data.sources import dense
-from dspur.data.wide import NEUTRAL_NAME, SAMPLE_NAME, word
+from dspur.data.wide import NEUTRAL_NAME, SAMPLE_NAME, names_ids, word
 from dspur.errors import InputError, listed
 
 _PLINK_SUFFIXES = (".phe", ".pheno", ".cov", ".covar", ".eigenvec")
@@ -137,8 +137,9 @@ class Sheet:
 
 
 def _is_key(name: str) -> bool:
-    name = word(name)
-    return name == "fid" or bool(SAMPLE_NAME.fullmatch(name) or NEUTRAL_NAME.fullmatch(name))
+    plain = word(name)
+    known = SAMPLE_NAME.fullmatch(plain) or NEUTRAL_NAME.fullmatch(plain)
+    return plain == "fid" or bool(known) or names_ids(name)
 
 
 def _likeliest_key(frame: pd.DataFrame, matches: Any, join: bool) -> list[int]:
@@ -179,6 +180,23 @@ def _classes(file: File) -> list[list[str]]:
     raise InputError(f"{file} is not a .cls file, or has fewer labels than its first line states.")
 
 
+def _own_key(frame: pd.DataFrame, design: Design) -> list[Any]:
+    """The column of IDs in a frame that was read with no index, if the design has IDs."""
+    if design.ids is None or design.numbered or frame.shape[1] < 2 or not is_counted(frame.index):
+        return []
+    known, best, most = design.samples.astype(str).str.casefold(), [], 0.0
+    for name, column in frame.items():
+        text = column.dtype.kind not in "biuf"
+        if text or _is_key(str(name)):
+            labels = pd.Index(as_text(column)).str.casefold().unique()
+            share = labels.isin(known).sum() / min(len(frame), len(known))
+            # IDs that match nothing must lead to an error, not to the order of the rows.
+            named = len(labels) == len(frame) and (_is_key(str(name)) if text else names_ids(name))
+            if (score := share * (share > 0.5) + named * (share + 0.01)) > most:
+                best, most = [name], score
+    return best
+
+
 def as_table(values: Any, role: str, design: Design, id_column: str | None) -> Table:
     """Whatever a caller passed as `role`, such as "response", as a table."""
     if is_path(values):
@@ -199,7 +217,7 @@ def as_table(values: Any, role: str, design: Design, id_column: str | None) -> T
         values = pd.DataFrame(dict(values))
     if isinstance(values, pd.DataFrame):
         keys = [id_column] if id_column in values.columns else ["FID", "IID"]
-        if keys := [key for key in keys if key in values.columns]:
+        if keys := [key for key in keys if key in values.columns] or _own_key(values, design):
             values = values.set_index(keys)
         if values.index.nlevels > 1 and set(values.index.names) == set(design.phenotypes):
             values = values.reorder_levels(list(design.phenotypes))

@@ -25,11 +25,14 @@ _SAMPLE_WORDS = (
 _DATE_WORDS = ("sasdate", "observationdate", "date", "month", "quarter", "year", "period")
 SAMPLE_NAME = re.compile(rf"({_SAMPLE_WORDS}|{'|'.join(_DATE_WORDS)})s?(id|name|no|number)?")
 NEUTRAL_NAME = re.compile(r"|id|ids|name|index|row|rowname|rownames|unnamed0|indexlevel0")
+_ID_NAME = re.compile(r"[a-z]I[Dd]$|[_. ](id|ID|Id)$")
+_PLAIN_ID_NAME = re.compile(r"id|iid|eid|unnamed0|(sample|subject|participant|patient|person)(id)?")
 _FEATURE_NAME = re.compile(
-    r"(gene|feature|probe|probeset|snp|variant|marker|transcript|protein|cpg|rs)s?(id|name|symbol)?"
-    r"|idref|symbol"
+    r"(gene|feature|probe|probeset|snp|variant|marker|transcript|protein|cpg|rs|otu|metabolite"
+    r"|(hugo|ensembl|entrez)(gene)?)s?(id|name|symbol)?|idref|symbol"
 )
 _ANNOTATION = re.compile(r"description|chr|chrom|chromosome|start|end|strand|length|pos|position")
+_FRACTION = re.compile(r"-?\d*[.,]\d+(e.*)?")
 _PEDIGREE = ["fid", "iid", "pat", "mat", "sex", "phenotype"]
 _TRAW = ["chr", "snp", "cm", "pos", "counted", "alt"]
 _CELLS = 2**20
@@ -38,6 +41,11 @@ _CELLS = 2**20
 def word(name: object) -> str:
     """A column name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", str(name).casefold())
+
+
+def names_ids(name: object) -> bool:
+    """Whether a column is named as IDs are: sample, id, PatID or study_id, but not lipid."""
+    return bool(_ID_NAME.search(str(name)) or _PLAIN_ID_NAME.fullmatch(word(name)))
 
 
 @dataclass(frozen=True)
@@ -89,7 +97,10 @@ def read_text(file: File, hints: Hints) -> Design:
         rows = ((line, list(pick(row))) for line, row in rows)
         head, lead = [(line, list(pick(row))) for line, row in head], lead + len(aside)
     words = [word(name) for name in header[: max(lead, 12)]]
-    key = next((i for i in range(lead) if SAMPLE_NAME.fullmatch(words[i])), 0)
+    keys = [i for i in range(lead) if SAMPLE_NAME.fullmatch(words[i])]
+    key = (keys or [i for i in range(lead) if lead == len(aside) and names_ids(header[i])] or [0])[
+        0
+    ]
     if hints.id_column and word(hints.id_column) in words[:lead]:
         key = words.index(word(hints.id_column))
     if lead == len(header):
@@ -176,7 +187,7 @@ def _label_columns(words: list[str], head: list[list[str]], hints: Hints) -> int
         if lead == 0:
             cells = [row[0].strip() for row in head]
             known = any(p.fullmatch(name) for p in (SAMPLE_NAME, NEUTRAL_NAME, _FEATURE_NAME))
-            measured = any(re.fullmatch(r"-?\d*[.,]\d+(e.*)?", cell) for cell in cells)
+            measured = any(map(_FRACTION.fullmatch, cells))
             text = sum(not is_number(cell) for cell in cells[:9]) * 2 > len(cells[:9])
             serial = counts(0) and (hints.samples.issuperset(cells) or not counts(len(words) - 1))
             measured &= name not in _DATE_WORDS  # as in 1995.02
@@ -187,7 +198,9 @@ def _label_columns(words: list[str], head: list[list[str]], hints: Hints) -> int
             label |= bool(
                 NEUTRAL_NAME.fullmatch(words[0]) and lead == 1 and SAMPLE_NAME.fullmatch(name)
             ) and len({row[1] for row in head}) == len(head)
-            label |= bool(_FEATURE_NAME.fullmatch(name)) and not is_number(head[0][lead])
+            label |= bool(_FEATURE_NAME.fullmatch(name)) and (
+                not is_number(head[0][lead]) or bool(about and name.startswith("entrez"))
+            )
         if not label:
             break
     return lead
@@ -195,14 +208,13 @@ def _label_columns(words: list[str], head: list[list[str]], hints: Hints) -> int
 
 def _other_labels(header: list[str], head: list[list[str]], lead: int, hints: Hints) -> list[int]:
     """The few columns beyond the first `lead` that hold no values."""
-    ids = (
-        {word(hints.id_column)}
-        if hints.id_column
-        else set()
-        if lead
-        else {"sample", "sampleid", "id", "iid"}
-    )
-    named = [i for i in range(lead, len(header)) if word(header[i]) in ids] if ids else []
+    named = []
+    if hints.id_column:
+        named = [i for i in range(lead, len(header)) if word(header[i]) == word(hints.id_column)]
+    elif not lead:
+        named = [i for i in range(len(header)) if names_ids(header[i])]
+        named = [i for i in named if len({row[i] for row in head}) == len(head)]
+        named = [i for i in named if not any(_FRACTION.fullmatch(row[i].strip()) for row in head)]
     suspects = (
         {
             i

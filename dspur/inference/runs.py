@@ -8,8 +8,12 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
 import dspur
+from dspur.data.columns import refuse_codes
 from dspur.data.files import PathLike
+from dspur.data.sources import Source
 from dspur.engine.fitting import Fits, Fitter, Request
 from dspur.engine.passes import count_fates, gather, use_device
 from dspur.engine.runner import running
@@ -17,7 +21,7 @@ from dspur.engine.shards import Shards
 from dspur.errors import InputError
 from dspur.inference import structure
 from dspur.inference.results import Result, Results, plain
-from dspur.kernels.blocks import Array
+from dspur.kernels.blocks import Array, unpack
 from dspur.kernels.families import Resamples
 from dspur.kernels.layout import digest
 from dspur.kernels.panels import FATES
@@ -111,6 +115,8 @@ def carry_out(
         runner = stack.enter_context(running(options.scheduler, options.progress))
         use_device(runner, options.device)
         shards = Shards.of(study.design.source, runner)
+        if not (study.design.genotypes or study.design.source.packed):
+            refuse_codes(_first_columns(study.design.source, shards), study.design.name)
         if store and not results:
             runner.journal = stack.enter_context(store.open(job, study.resamples, versions()))
         if study.difference:
@@ -132,6 +138,13 @@ def carry_out(
             if then:
                 then(run, results)
     return _packaged(results, study.several)
+
+
+def _first_columns(source: Source, shards: Shards) -> Array:
+    count = min(shards.p, max(1, min(256, 2**17 // shards.n)))
+    if source.in_memory:
+        return unpack(source.read(0, count))
+    return unpack(shards.runner.compute([shards.take(np.arange(count))])[0])
 
 
 def _packaged(results: list[Result], several: bool) -> Any:

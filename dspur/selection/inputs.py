@@ -27,6 +27,11 @@ def is_lazy(X: Any) -> bool:
     )
 
 
+def _opened(X: Any) -> Design:
+    """To scikit-learn, every column of a frame is a feature."""
+    return open_design(X, features_in="columns" if isinstance(X, pd.DataFrame) else None)
+
+
 class DesignMixin:
     scheduler: Any
 
@@ -51,13 +56,13 @@ class DesignMixin:
                 if isinstance(X, pd.DataFrame)
                 else values
             )
-        design = open_design(X)
+        design = _opened(X)
         self.n_features_in_ = design.shape[1]
         return design, y
 
     def _columns(self, X: Any, positions: Array, names: list[Any] | None) -> Array:
         """Some columns of new data, samples × columns. Their names must be as in the fit."""
-        design = open_design(X) if is_lazy(X) or isinstance(X, pd.DataFrame) else None
+        design = _opened(X) if is_lazy(X) or isinstance(X, pd.DataFrame) else None
         if not is_lazy(X) and (
             design is None or names is None or hasattr(self, "feature_names_in_")
         ):

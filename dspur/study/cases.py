@@ -138,7 +138,8 @@ class Study:
         complete = ~np.any(absent, axis=0) if absent else np.ones(n, bool)
         matched = usable & np.all([rows >= 0 for _, rows in variables.rows.values()], axis=0)
         named = [name for name in responses if isinstance(name, str) and name != "response"]
-        twins = design.labels.matching(named) if named and design.labels.readers else pd.Series([])
+        labelled = named and design.labels.readers
+        twins = design.labels.matching(named, any_case=True).to_dict() if labelled else {}
 
         cases, layouts = [], dict[bytes, tuple[Layout, list[str]]]()
         for name, (values, coding) in responses.items():
@@ -158,9 +159,12 @@ class Study:
                 )
                 remarks.append(f"Dropped {lost:,} sample{'s' * (lost > 1)} with {why}.")
             filters = self.filters
-            if len(own := twins.index[twins == name].to_numpy(np.int64)):
+            own = [j for j, twin in twins.items() if twin.casefold() == str(name).casefold()]
+            if own := [j for j in own if twins[j] == name] or own:
                 filters = replace(filters, excluded=np.union1d(filters.excluded, own))
-                remarks.append(f"Left out the feature {name!r}: it is the response.")
+                remarks.append(
+                    f"Left out the feature {twins[own[0]]!r}: it has the response's name."
+                )
             values = values[layout.rows]
             values = _rank_normal(values) if options.rank_normal else values
             cases.append(Case.of(name, replace(layout, filters=filters), values, remarks))
