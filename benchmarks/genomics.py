@@ -148,7 +148,17 @@ def memory(folder):
     table(["command", "design", "time", "peak memory"], rows())
 
 
+def kinship(folder):
+    """The mixed model at its limit of samples."""
+    n, p = 20_000, 2000
+    bed, traits = write_bed(folder / "kin", n, p, rng), folder / "y.txt"
+    write_table(traits, n, y=rng.standard_normal(n))
+    elapsed, peak, _ = dspur("check", bed, traits, "--kinship", "auto")
+    row = "check --kinship auto", f"{n:,} × {p:,}", seconds(elapsed), f"{peak:.1f} GB"
+    table(["command", "design", "time", "peak memory"], [row])
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["peers", "memory"]:
+    for name in sys.argv[1:] or ["peers", "memory", "kinship"]:
         with tempfile.TemporaryDirectory() as scratch:
             globals()[name](Path(scratch))

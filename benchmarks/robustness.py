@@ -71,6 +71,27 @@ def clustered(cases, remedy, seed):
     )
 
 
+def panel(effect, seed):
+    rng, firm = np.random.default_rng(seed), np.arange(300) // 6
+    values = autoregressive(rng, 50 * 101, 6, 0.7).reshape(101, 300).T
+    values += rng.standard_normal((50, 101))[firm]
+    X, y = values[:, 1:], values[:, 0] + effect * values[:, 1]
+    return answers(dspur.discovery_test(X, y, strata=firm, clusters=firm, rng=seed, **QUICK))
+
+
+def matched(effect, seed):
+    rng, pair, case = np.random.default_rng(seed), np.arange(100) // 2, np.arange(100) % 2
+    X = rng.standard_normal((100, 200)) + rng.standard_normal((50, 200))[pair]
+    X[:, 0] += effect * case
+    return answers(dspur.discovery_test(X, case, strata=pair, rng=seed, **QUICK))
+
+
+def blocks(seed):
+    values = autoregressive(np.random.default_rng(seed), 51, 1000, 0.7).T
+    X, y = values[:, 1:], values[:, 0]
+    return answers(dspur.discovery_test(X, y, block_length=40, rng=seed, **QUICK))
+
+
 def series(rho, effect, options, seed):
     rng = np.random.default_rng(seed)
     X = autoregressive(rng, 100, 200, 0.9).T
@@ -104,6 +125,11 @@ def troubles():
         ("clustered noise", clustered, 100, False, False),
         ("the same, `clusters`", clustered, 1000, False, True),
         ("the same, 10% cases, rare variants, `clusters`", clustered, 1000, True, True),
+        ("a panel, firms as `strata` and `clusters`", panel, 1000, 0),
+        ("the same, a real predictor", panel, 300, 0.5),
+        ("matched pairs as `strata`", matched, 1000, 0),
+        ("the same, a real predictor", matched, 300, 1.5),
+        ("AR(0.7) series of 1,000 dates, `block_length=40`", blocks, 1000),
         ("AR(0.9) response and columns", series, 300, 0.9, 0, {}),
         ("the same, `shift`", series, 1000, 0.9, 0, {"method": "shift"}),
         ("the same, `shift`, a real predictor", series, 300, 0.9, 1.5, {"method": "shift"}),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dspur.data.files import File, fingerprint
-from dspur.kernels.blocks import Array, Block, concatenate, select
+from dspur.kernels.blocks import Array, Block, Packed, concatenate, select
 
 BLOCK_BYTES = 2**24
 Transform = Callable[[Block, Array], Array]
@@ -47,7 +47,14 @@ class Source(ABC):
     def take(self, columns: Array) -> Block:
         """Some columns, in rising order. Each stretch that holds any is read once."""
         runs = np.split(columns, np.flatnonzero(np.diff(columns // self.width)) + 1)
-        return concatenate([select(self.read(r[0], r[-1] + 1), r - r[0]) for r in runs])
+        parts: Iterator[Any] = (select(self.read(r[0], r[-1] + 1), r - r[0]) for r in runs)
+        if not self.packed:
+            return concatenate(list(parts))
+        # Pools gather a good share of a task's memory, so they are not held twice.
+        codes, done = np.empty((len(columns), -(-self.shape[0] // 4)), np.uint8), 0
+        for part in parts:
+            codes[done : done + part.shape[1]], done = part.codes, done + part.shape[1]
+        return Packed(codes, self.shape[0])
 
     def part(self, start: int, stop: int) -> "Source":
         """Columns start..stop as a source of their own."""
