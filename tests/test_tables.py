@@ -1,5 +1,6 @@
 """Responses, covariates and designs as people save them, and the join on sample IDs."""
 
+import calendar
 import csv
 
 import numpy as np
@@ -158,6 +159,13 @@ def test_quarters_join_whatever_their_spelling(study):
         )
 
 
+def test_ids_that_only_resemble_years_stay_text(study):
+    X, y = study
+    numbers = pd.Index(range(1801, 1861)).astype(str)
+    with pytest.raises(InputError, match="No sample IDs match"):
+        best(X.set_axis("M" + numbers), y.set_axis(numbers))
+
+
 def test_the_order_of_time_is_stated_or_refused(study, tmp_path):
     X, y = study
     table = X.assign(y=y)
@@ -183,6 +191,7 @@ def test_the_order_of_time_is_stated_or_refused(study, tmp_path):
         (["AaBb"], ["aabb"], ["A"], ["AB", "ab"]),
         (["10mg"], ["20mg"], ["40mg"]),
         tuple([f"{cage}F"] for cage in range(9)),
+        tuple([f"{code} {word}"] for code, word in enumerate(calendar.month_name[1:9])),
     ],
     ids=str,
 )

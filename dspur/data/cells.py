@@ -56,7 +56,8 @@ def without_unit(cells: list[str]) -> list[str]:
     kinds = set(units.values())
     # Doses and wells, such as 10mg and 20mg or 1a and 1b, are the levels of a factor.
     factor = any(unit.isalpha() and (len(found) <= FEW or len(kinds) > 1) for unit in kinds)
-    spaced = len(found) > FEW and all(" " in cell.strip() for cell in units if units[cell])
+    spaced = all(" " in cell.strip() for cell in units if units[cell])
+    spaced &= len(found) > max(FEW, 2 * len(kinds))
     factor |= all(_NUMBERED.fullmatch(cell.strip()) for cell in found)
     if not any(kinds) or 2 * len(found) <= len(present) or (factor and not spaced):
         return cells

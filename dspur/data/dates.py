@@ -10,7 +10,10 @@ from dspur.kernels.blocks import Array
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = re.compile(rf"({'|'.join(_MONTHS)})(?:r?uary|ch|il|[ety]|ust|(?:t?em|o)?ber)?")
-_FILLER = re.compile(r"(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?|st|nd|rd|th|m")
+_FILLER = re.compile(  # a weekday, the end of 1st, and the M of 1995M02
+    r"^(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?,? |(?<=\d)(st|nd|rd|th)(?=[ ,])"
+    r"|(?<=\d{4})-?m(?=\d)"
+)
 _QUARTER = re.compile(r"q ?([1-4])(?!\d)|(?<!\d)([1-4])q(?=\d)")
 _COMPACT = re.compile(r"^(\d{4})(\d\d)(\d\d)?$")
 _CLOCK = re.compile(
@@ -66,7 +69,7 @@ def _readings(labels: pd.Index) -> Iterator[pd.Index]:
         read = read.where((read.year >= YEARS[0]) & (read.year <= YEARS[1]))
         if "%y" in spelling and not read.hasnans:
             read = _shifted(read, -1200 * (read.year > _last_year(read.year.to_numpy())))
-        if shape in ("Y n", "n Y") and (read.month <= 4).all():  # quarters, as in 1995:1
+        if shape in ("Y n", "n Y") and set(read.month) == {1, 2, 3, 4}:  # quarters, as in 1995:1
             read = _shifted(read, 2 * (read.month - 1))
         yield (read := read + pd.to_timedelta(clocks, "s"))
         if zones.any():
@@ -84,10 +87,10 @@ def _parts(label: str) -> tuple[str, float, int]:
             3600 * hours + 60 * int(minute) + float(second or 0),
         )
         zone = 3600 * int(ahead) + 60 * int(ahead[0] + (more or "0")) if ahead else 0
-    label = _QUARTER.sub(lambda q: _MONTHS[3 * int(q[1] or q[2]) - 3], label)
+    label = _QUARTER.sub(lambda q: _MONTHS[3 * int(q[1] or q[2]) - 3], _FILLER.sub(" ", label))
     words = re.findall(r"\d+|[^\W\d_]+", _COMPACT.sub(r"\1 \2 \3", label))
     words = [month[1] if (month := _MONTH.fullmatch(word)) else word for word in words]
-    return " ".join(word for word in words if not _FILLER.fullmatch(word)), seconds, zone
+    return " ".join(words), seconds, zone
 
 
 def _last_year(years: Array) -> int:
