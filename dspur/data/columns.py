@@ -78,10 +78,12 @@ def _far_code(values: Array, codes: tuple[int, ...]) -> float | None:
 
 def refuse_codes(values: Array, name: str) -> None:
     """Some of a design's values must not hold a code for missing, as genotypes often do."""
-    values = values[values == values]
-    code = _far_code(values, (*_CODES[:5], -127, -128))
-    for suspect in (-1, 9) if values.size and values.min() >= -1 and values.max() in (2, 9) else ():
-        if set(np.unique(values)) == {0, 1, 2, suspect} and np.mean(values == suspect) < 0.1:
+    low, high = (float(end.reduce(values, axis=None)) for end in (np.fmin, np.fmax))
+    codes = (*_CODES[:5], -127, -128)
+    code = _far_code(values[values == values], codes) if low in codes else None
+    if (low, high) in ((-1, 2), (0, 9)):
+        suspect, distinct = low or high, set(np.unique(values[values == values]))
+        if distinct == {0, 1, 2, suspect} and np.mean(values == suspect) < 0.1:
             code = suspect
     if code is not None:
         raise InputError(
