@@ -75,7 +75,7 @@ def scan_pass(shards: Shards, scans: Sequence[Scan], name: str, label: str) -> l
     bundles = _bundles(scans, math.ceil(tasks / pieces), runner.budget // 2)
     spans = shards.spans(columns / max(1, min(pieces, math.ceil(tasks / len(bundles)))), done)
     nodes = [
-        dask.delayed(_batches)([s.node for _, s in bundle], share([s.families for _, s in bundle]))
+        dask.delayed(_batches)(share([s.families for _, s in bundle]), *(s.node for _, s in bundle))
         for bundle in bundles
     ]
     for stretch in runner.stretches(label, len(spans), len(bundles)):
@@ -98,7 +98,7 @@ def scan_pass(shards: Shards, scans: Sequence[Scan], name: str, label: str) -> l
         for bundle, result in zip(bundles, results, strict=True):
             for (number, _), top in zip(bundle, result, strict=True):
                 parts[number].append(top)
-        tops = _merge([tops, [*map(stack, parts)]]) if tops else [*map(stack, parts)]
+        tops = _merge(tops, [*map(stack, parts)]) if tops else [*map(stack, parts)]
         state = {f"{k}{i}": v for i, top in enumerate(tops) for k, v in vars(top).items()}
         runner.journal.save(name, done=spans[stretch][-1].stop, **state)
     return tops
@@ -163,7 +163,7 @@ def use_device(runner: Runner, device: str) -> None:
         runner.compute([dask.delayed(_present)(device)])
 
 
-def _batches(replicates: list[Replicates], families: list[range]) -> list[Batch]:
+def _batches(families: list[range], *replicates: Replicates) -> list[Batch]:
     return [each.batch(part) for each, part in zip(replicates, families, strict=True)]
 
 
@@ -185,11 +185,11 @@ def _scan(
     return [scanner.top() for scanner in scanners]
 
 
-def _merge(results: list[list[Top]]) -> list[Top]:
+def _merge(*results: list[Top]) -> list[Top]:
     return [merge(tops) for tops in zip(*results, strict=True)]
 
 
 def _tree(level: list[Delayed]) -> Delayed:
     while len(level) > 1:
-        level = [dask.delayed(_merge)(level[i : i + _FAN]) for i in range(0, len(level), _FAN)]
+        level = [dask.delayed(_merge)(*level[i : i + _FAN]) for i in range(0, len(level), _FAN)]
     return level[0]
