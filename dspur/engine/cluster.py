@@ -31,8 +31,13 @@ def _patience() -> float:
 @contextmanager
 def local_cluster(workers: int) -> Iterator[distributed.Client]:
     """Single-threaded worker processes that listen on loopback only."""
+    settings = {
+        "distributed.worker.profile.enabled": False,
+        # Dask retires a worker that is down this long after any death, even while it restarts.
+        "distributed.deploy.lost-worker-timeout": "365d",
+    }
     with (
-        dask.config.set({"distributed.worker.profile.enabled": False}),
+        dask.config.set(settings),
         distributed.LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
