@@ -58,7 +58,13 @@ def test_ten_kills_of_the_client(cohort, rng, tmp_path):
     store, kills = tmp_path / "run0", 0
     while True:
         run = subprocess.Popen(
-            [*command, store], env=quick, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+            [*command, store],
+            env=quick,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            # Tests that a shell runs in the background inherit a deafness to Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         while kills < 10 and run.poll() is None and not holds_lock(store, run.pid):
             time.sleep(0.01)
