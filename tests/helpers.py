@@ -2,7 +2,9 @@ import socket
 import sys
 
 import numpy as np
+import pytest
 
+import dspur
 from dspur.study.cases import Study
 from dspur.study.options import Options
 
@@ -65,3 +67,17 @@ def assert_same(ours, theirs, path=""):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6, err_msg=path)
     else:
         assert ours == theirs, path
+
+
+def best(X, y, **options):
+    result = dspur.max_correlation(X, y, **options)
+    return (
+        result.features,
+        result.n_samples,
+        pytest.approx(result.correlation),
+        pytest.approx(result.coef[0]),
+    )
+
+
+def text(table, **options):
+    return table.to_csv(lineterminator="\n", **options)
