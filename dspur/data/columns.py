@@ -23,7 +23,8 @@ _POSITIVE = {
     "treated",
 }
 _NEGATIVE = {"control", "controls", "ctrl", "no", "n", "false", "unaffected", "normal", "healthy"}
-_CODES = (-9, -99, -999, -9999, -99999, 99, 999, 9999, 99999)  # that people write for missing
+_NEGATIVE_CODES = (-9, -99, -999, -9999, -99999)  # that people write for missing
+_CODES = (*_NEGATIVE_CODES, 99, 999, 9999, 99999)
 _GENOTYPE = re.compile(r"(([a-z])/?\2 ?)+", re.IGNORECASE)
 _ABBREVIATED = ({"y": "yes", "n": "no"}, {"m": "male", "f": "female"}, {"t": "true", "f": "false"})
 
@@ -79,7 +80,7 @@ def _far_code(values: Array, codes: tuple[int, ...]) -> float | None:
 def refuse_codes(values: Array, name: str) -> None:
     """Some of a design's values must not hold a code for missing, as genotypes often do."""
     low, high = (float(end.reduce(values, axis=None)) for end in (np.fmin, np.fmax))
-    codes = (*_CODES[:5], -127, -128)
+    codes = (*_NEGATIVE_CODES, -127, -128)
     code = _far_code(values[values == values], codes) if low in codes else None
     if (low, high) in ((-1, 2), (0, 9)):
         suspect, distinct = low or high, set(np.unique(values[values == values]))

@@ -139,7 +139,7 @@ def read_names(file: File, design: Design) -> list[str]:
     return [row[column] for row in rows if row[column]]
 
 
-def read_samples(file: File, design: Design) -> pd.DataFrame:
+def read_sample_ids(file: File, design: Design) -> pd.DataFrame:
     """The column of a file with most of the design's IDs, and the FIDs if they precede it."""
     table = pd.DataFrame([row for _, row in grid.cells(file) if any(row)], dtype=object).fillna("")
     if table.empty or (ids := design.ids) is None:

@@ -98,9 +98,9 @@ def read_text(file: File, hints: Hints) -> Design:
         head, lead = [(line, list(pick(row))) for line, row in head], lead + len(aside)
     words = [word(name) for name in header[: max(lead, 12)]]
     keys = [i for i in range(lead) if SAMPLE_NAME.fullmatch(words[i])]
-    key = (keys or [i for i in range(lead) if lead == len(aside) and names_ids(header[i])] or [0])[
-        0
-    ]
+    if not keys and lead == len(aside):
+        keys = [i for i in range(lead) if names_ids(header[i])]
+    key = keys[0] if keys else 0
     if hints.id_column and word(hints.id_column) in words[:lead]:
         key = words.index(word(hints.id_column))
     if lead == len(header):

@@ -100,8 +100,8 @@ def _measure(
     used = unit_columns(block, positions, layout, columns).fate == USED
     columns, time = (columns if used.all() else columns[used])[:, : layout.n], time[layout.rows]
     found: dict[str, Any] = {"columns": len(columns), "envelope": np.empty((0, 3)), "serial": 0.0}
-    ordered = response[np.argsort(time)]
-    found["induced"] = _induced(layout, np.argsort(time))
+    order = np.argsort(time)
+    ordered, found["induced"] = response[order], _induced(layout, order)
     found["response"] = float(ordered[1:] @ ordered[:-1]) - found["induced"]
     if not len(columns):
         return found

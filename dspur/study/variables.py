@@ -128,7 +128,8 @@ class Variables:
         if keep is None:
             return np.ones(n, bool)
         if is_path(keep):
-            listing, name = selections.read_samples(File.at(keep), self.design), str(File.at(keep))
+            file = File.at(keep)
+            listing, name = selections.read_sample_ids(file, self.design), str(file)
         elif isinstance(keep, pd.Series) and keep.dropna().isin([0, 1]).all() and len(keep) > 2:
             table = as_table(keep, "mask of samples to keep", self.design, None)
             found = join(self.design, table)[0]
