@@ -18,6 +18,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import DTypeLike, NDArray
 
+from dspur.kernels.caching import cache_on_disk
+
 LANES = 16
 _I32 = ir.IntType(32)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -30,7 +32,9 @@ _POLICY: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_n
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls, once, and cache it on disk."""
-    return numba.njit(nogil=True, cache=True, **_POLICY)(function)
+    compiled: Any = numba.njit(nogil=True, **_POLICY)(function)
+    cache_on_disk(compiled)
+    return compiled
 
 
 def helper(function: _Function) -> _Function:
