@@ -164,7 +164,7 @@ def keywords(flags: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _name_columns(given: dict[str, Any]) -> None:
-    from dspur.study.variables import Named
+    from dspur.study.inputs import Named
 
     file, names = given.get("covariates"), given.pop("covariate", ())
     if names:

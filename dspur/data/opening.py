@@ -12,8 +12,8 @@ import pandas as pd
 from dspur.data.design import Design
 from dspur.data.features import Features
 from dspur.data.files import File
+from dspur.data.formats.plink import read_fileset
 from dspur.data.frames import from_frame, read_parquet
-from dspur.data.plink import read_fileset
 from dspur.data.raw import read_npy
 from dspur.data.sources import Chunked, Dense, SideBySide, Source, Sparse, dense
 from dspur.data.wide import Hints, read_text
@@ -67,7 +67,7 @@ def as_design(source: Any, hints: Hints, layer: str | None = None) -> Design:
     if isinstance(source, pd.DataFrame):
         return from_frame(source, hints)
     if hasattr(source, "obs_names"):
-        from dspur.data.h5ad import from_anndata
+        from dspur.data.formats.h5ad import from_anndata
 
         return from_anndata(source, layer)
     matrix = _matrix(source, hints.features_in == "rows")
@@ -81,7 +81,7 @@ def is_path(value: object) -> bool:
 def _matrix(values: Any, transposed: bool) -> Source:
     package = type(values).__module__.partition(".")[0]
     if package == "zarr":
-        from dspur.data.zarrs import matrix
+        from dspur.data.formats.zarrs import matrix
 
         return matrix(None, values, transposed)
     if package not in ("dask", "scipy"):
@@ -125,11 +125,11 @@ def _read(file: File, hints: Hints, layer: str | None) -> Design:
     if suffix in _PLINK and file.shown.lower().endswith(suffix):
         return read_fileset(file)
     if suffix in (".zarr", ".vcz", ".vcz3") or file.is_folder():
-        from dspur.data.zarrs import read_zarr
+        from dspur.data.formats.zarrs import read_zarr
 
         return read_zarr(file, transposed)
     if suffix == ".h5ad":
-        from dspur.data.h5ad import read_h5ad
+        from dspur.data.formats.h5ad import read_h5ad
 
         return read_h5ad(file, layer)
     if suffix in (".parquet", ".pq"):

@@ -12,8 +12,8 @@ from dspur.data import grid
 from dspur.data.cells import is_number
 from dspur.data.design import Design, as_text, index_ids, is_counted, is_default
 from dspur.data.files import File
+from dspur.data.formats.plink import read_samples
 from dspur.data.opening import is_path
-from dspur.data.plink import read_samples
 from dspur.data.sources import dense
 from dspur.data.wide import NEUTRAL_NAME, SAMPLE_NAME, names_ids, word
 from dspur.errors import InputError, listed

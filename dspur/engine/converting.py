@@ -9,8 +9,8 @@ from zarr.codecs import BloscCodec
 
 from dspur.data.design import Design
 from dspur.data.files import File, PathLike
+from dspur.data.formats.zarrs import DESIGN_FORMAT, write_table
 from dspur.data.opening import open_design
-from dspur.data.zarrs import DESIGN_FORMAT, write_table
 from dspur.engine.lease import Lease
 from dspur.engine.passes import Blocks, each_span
 from dspur.engine.runner import running

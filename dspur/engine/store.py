@@ -10,7 +10,7 @@ import pandas as pd
 import zarr
 
 from dspur.data.files import File, PathLike
-from dspur.data.zarrs import read_table, write_table
+from dspur.data.formats.zarrs import read_table, write_table
 from dspur.engine import lease
 from dspur.engine.journal import Journal
 from dspur.errors import InputError, RunError, listed, redact

@@ -9,7 +9,7 @@ import dask
 import numpy as np
 import pandas as pd
 
-from dspur.data import selections
+from dspur.data.fitted import support
 from dspur.engine.runner import share
 from dspur.errors import InputError
 from dspur.inference.models import Model
@@ -140,7 +140,7 @@ class Refitter:
             y = case.values.mean() + case.length * left / max(float(np.linalg.norm(left)), 1e-300)
         with warnings.catch_warnings(action="ignore"):  # fits to noise rarely converge quietly
             fitted = clone(self.selector).fit(prepared.X.copy(), y[order])
-        kept = np.sort(selections.support(fitted, len(prepared.positions)))
+        kept = np.sort(support(fitted, len(prepared.positions)))
         values = np.asarray(prepared.X)[:, kept].T[:, np.argsort(order)]
         squares = Model.of(Case.of(None, layout, y, []), kept, values).squares[: self.size]
         path = np.pad(correlations(np.append(1, squares)), (0, self.size - len(squares)), "edge")[

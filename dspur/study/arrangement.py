@@ -8,7 +8,7 @@ import pandas as pd
 from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout
-from dspur.study.variables import Column
+from dspur.study.inputs import Column
 
 _MOST_CELLS = 2**28  # samples × covariates, once categories are dummies
 

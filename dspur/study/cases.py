@@ -10,10 +10,6 @@ import numpy as np
 import pandas as pd
 
 from dspur.data import selections
-from dspur.data.design import as_text, is_default
-from dspur.data.opening import as_design
-from dspur.data.tables import Sheet
-from dspur.data.wide import Hints
 from dspur.engine.shards import Shards
 from dspur.errors import InfiniteValueError, InputError
 from dspur.kernels.blocks import Array
@@ -22,8 +18,8 @@ from dspur.kernels.layout import Filters, Layout
 from dspur.kernels.shifts import resamples_of
 from dspur.study import series
 from dspur.study.arrangement import arrange
+from dspur.study.inputs import Response, read_inputs
 from dspur.study.options import MOST_SIZE, Options, whole
-from dspur.study.variables import Variables, as_sheet
 
 RESAMPLES = 999
 
@@ -68,17 +64,22 @@ class Study:
     ) -> None:
         self.options, self.seed = options, seed_of(options)
         self.resamples = options.n_resamples or resamples
-        y = as_sheet(y)
-        hints = Hints(options.features_in, options.id_column, _labels(y))
-        self.design = design = as_design(X, hints, options.layer)
-        self.has_response = y is not None or options.column is not None
-        if not self.has_response and needs_response:
-            if "PHENOTYPE" not in design.phenotypes and "PHENO1" not in design.phenotypes:
-                raise InputError("Give a response: y, or --response FILE, or --column NAME.")
-            y, self.has_response = (
-                "PHENOTYPE" if "PHENOTYPE" in design.phenotypes else "PHENO1",
-                True,
-            )
+        self.inputs = inputs = read_inputs(
+            X,
+            y,
+            needs_response=needs_response,
+            column=options.column,
+            covariates=options.covariates,
+            strata=options.strata,
+            clusters=options.clusters,
+            keep=options.keep,
+            id_column=options.id_column,
+            features_in=options.features_in,
+            layer=options.layer,
+            na_values=options.na_values,
+        )
+        self.design = design = inputs.design
+        self.has_response = bool(inputs.responses)
         if not self.has_response and options.method not in ("auto", "multiplier"):
             raise InputError(f"The {options.method} null needs a response to resample.")
         auto = ("permutation", "wild") if self.has_response else ("multiplier",)
@@ -116,18 +117,13 @@ class Study:
 
     def _cases(self, y: Any) -> list[Case]:
         design, options, n = self.design, self.options, self.design.shape[0]
-        variables = Variables(design, options.id_column)
-        variables.set_home(y)
-        covariates = variables.covariates(options.covariates)
+        inputs = self.inputs
+        covariates = inputs.covariates
         self.covariates = list(covariates)
         self.covariate_values = [getattr(column, "codes", column) for column in covariates.values()]
-        strata = variables.labels(options.strata, "strata")
-        clusters = variables.labels(options.clusters, "clusters")
-        responses: dict[Any, tuple[Array, str]] = {None: (np.zeros(n), "")}
-        if self.has_response:
-            responses = variables.responses(y, options.column)
-        usable = variables.kept(options.keep)
-        notes = variables.notes + self._timing
+        strata, clusters, usable = inputs.strata, inputs.clusters, inputs.kept
+        responses = inputs.responses or {None: Response(np.zeros(n))}
+        notes = inputs.notes + self._timing
         notes += [f"Kept {usable.sum():,} of {n:,} samples."] * (not usable.all())
         if self.difference:
             covariates = {name: self.difference.covariate(c) for name, c in covariates.items()}
@@ -136,13 +132,14 @@ class Study:
         absent = [pd.isna(column) for column in covariates.values()]
         absent += [labels < 0 for labels in (strata, clusters) if labels is not None]
         complete = ~np.any(absent, axis=0) if absent else np.ones(n, bool)
-        matched = usable & np.all([rows >= 0 for _, rows in variables.rows.values()], axis=0)
+        matched = usable & inputs.matched
         named = [name for name in responses if isinstance(name, str) and name != "response"]
         labelled = named and design.labels.readers
         twins = design.labels.matching(named, any_case=True).to_dict() if labelled else {}
 
         cases, layouts = [], dict[bytes, tuple[Layout, list[str]]]()
-        for name, (values, coding) in responses.items():
+        for name, response in responses.items():
+            values, coding = response.values, response.note
             if self.difference:
                 values = self.difference(values)
             values = series.ahead(values, self.order, options.lag) if options.lag else values
@@ -205,14 +202,6 @@ def seed_of(options: Options) -> int:
         return int(np.random.default_rng(rng).integers(2**31))
     except TypeError:
         raise InputError(f"rng must be a whole number or a NumPy generator, not {rng!r}.") from None
-
-
-def _labels(y: Any) -> frozenset[str]:
-    """The sample labels of a response, which tell which way round a design's table is."""
-    if isinstance(y, Sheet):
-        return y.labels
-    labelled = isinstance(y, pd.Series | pd.DataFrame) and not is_default(y.index)
-    return frozenset(as_text(y.index) if labelled else ())
 
 
 def _called(name: Any) -> str:

@@ -86,6 +86,7 @@ class Options:
     id_column: str | None = None
     features_in: str | None = None
     layer: str | None = None
+    na_values: Any = None
     store: Any = None
     scheduler: Any = None
     device: str = "cpu"

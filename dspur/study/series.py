@@ -8,7 +8,6 @@ import pandas as pd
 
 from dspur.data.dates import YEARS, dates, strays
 from dspur.data.design import Design
-from dspur.data.wide import word
 from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array, Block, unpack
 
@@ -62,7 +61,7 @@ def _by_number(labels: pd.Index, name: str) -> list[Array]:
     """Years with fractions, or any numbers in a column that is named for time."""
     values = pd.to_numeric(labels, errors="coerce").to_numpy(np.float64)
     years = ((values >= YEARS[0]) & (values <= YEARS[1])).all()
-    timed = years or (_TIME.fullmatch(word(name)) and not np.isnan(values).any())
+    timed = years or (_TIME.fullmatch(name.casefold()) and not np.isnan(values).any())
     return [np.argsort(values, kind="stable")] if timed else []
 
 

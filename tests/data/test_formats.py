@@ -17,7 +17,8 @@ from helpers import genotypes, write_bed
 
 import dspur
 from dspur import InputError
-from dspur.data import h5ad, raw, sources, zarrs
+from dspur.data import raw, sources
+from dspur.data.formats import h5ad, zarrs
 
 
 def write_pgen(path, frame, dosages=False):

@@ -18,7 +18,7 @@ from dspur.engine import fitting, journal, plan, runner
 from dspur.engine.lease import Lease
 from dspur.kernels.scan import Scanner
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def contents(folder):

@@ -1,6 +1,5 @@
 """Designs in Zarr: a plain array, VCF Zarr, or the store that `dspur convert` writes."""
 
-import functools
 import zipfile
 from collections.abc import Iterator
 from typing import Any
@@ -10,17 +9,17 @@ import pandas as pd
 import zarr
 
 from dspur.data.design import Design, as_text
-from dspur.data.features import CHUNK, Features, variants
+from dspur.data.features import CHUNK, Features
 from dspur.data.files import File
 from dspur.data.raw import MEMORY_BYTES, Spool
 from dspur.data.sources import Source
 from dspur.errors import InputError
-from dspur.kernels.blocks import Block, Packed, pack
+from dspur.kernels.blocks import Block, Packed
 
 DESIGN_FORMAT = 1
 
 
-class _Stored(Source):
+class Stored(Source):
     """An array in a store that each task opens for itself, or an array that is already open."""
 
     def __init__(self, file: File | None, array: Any, shape: tuple[int, int], axis: int) -> None:
@@ -35,38 +34,20 @@ class _Stored(Source):
         return root[self.path] if self.path else root
 
 
-class Matrix(_Stored):
+class Matrix(Stored):
     transposed = False
 
     def read(self, start: int, stop: int) -> Block:
         return self.array[start:stop].T if self.transposed else self.array[:, start:stop]
 
 
-class Calls(_Stored):
+class Calls(Stored):
     """Variants × bytes of PLINK's 2-bit codes."""
 
     packed = True
 
     def read(self, start: int, stop: int) -> Block:
         return Packed(self.array[start:stop], self.shape[0])
-
-
-class Alleles(_Stored):
-    """VCF Zarr's allele indices, as the count of alleles that are not the reference."""
-
-    def read(self, start: int, stop: int) -> Block:
-        alleles = self.array[start:stop]
-        counts, missing = np.zeros(alleles.shape[:2], np.int8), np.ones(alleles.shape[:2], bool)
-        unknown = ~missing
-        # −1 is missing; −2 pads a call of lower ploidy.
-        for copy in map(np.ascontiguousarray, np.moveaxis(alleles, 2, 0)):
-            counts += (copy > 0).view(np.int8)
-            missing &= copy == -2
-            unknown |= copy == -1
-        missing |= unknown
-        if self.packed:
-            return pack(counts | -missing.view(np.int8))
-        return np.where(missing, np.float32(np.nan), counts).T
 
 
 def open_store(file: File) -> Any:
@@ -104,7 +85,9 @@ def read_zarr(file: File, transposed: bool) -> Design:
     if "dspur_design" in root.attrs:
         return _converted(file, root)
     if "call_genotype" in root:
-        return _vcf(file, root)
+        from dspur.data.formats.vcz import read_vcz
+
+        return read_vcz(file, root)
     if "dspur" in root.attrs:
         raise InputError(f"{file} holds results, not a design. Read it with dspur report.")
     matrices = [name for name, array in root.arrays() if array.ndim == 2]
@@ -120,30 +103,6 @@ def read_zarr(file: File, transposed: bool) -> Design:
     return Design(
         source, Features.of(names) if names else Features(source.shape[1]), ids, str(file)
     )
-
-
-def _vcf(file: File, root: Any) -> Design:
-    calls = root["call_genotype"]
-    p, n, ploidy = calls.shape
-    source = Alleles(file, calls, (n, p), 0)
-    source.packed, source.dtype = ploidy <= 2, np.dtype(np.float32)
-    ids = pd.DataFrame({"ID": as_text(root["sample_id"][:].tolist())})
-    return Design(source, Features(p, [functools.partial(_sites, root)]), ids, str(file), True)
-
-
-def _sites(root: Any) -> Iterator[pd.DataFrame]:
-    contigs = np.array(as_text(root["contig_id"][:].tolist()), object)
-    for start in range(0, root["variant_position"].shape[0], CHUNK):
-        part = slice(start, start + CHUNK)
-        alleles = root["variant_allele"][part].astype(np.dtypes.StringDType()).tolist()
-        names = root["variant_id"][part].tolist() if "variant_id" in root else ["."] * len(alleles)
-        yield variants(
-            pd.Series(as_text(names)),
-            pd.Series(contigs[root["variant_contig"][part]]),
-            pd.Series(root["variant_position"][part].astype(np.int64)),
-            pd.Series([",".join(filter(None, site[1:])) or "." for site in alleles]),
-            pd.Series([site[0] for site in alleles]),
-        )
 
 
 def _converted(file: File, root: Any) -> Design:
