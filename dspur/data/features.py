@@ -2,10 +2,12 @@
 
 import difflib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dspur.data.files import Scratch
 from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array
 
@@ -96,19 +98,52 @@ class Features:
         return np.array([at[0] for at in found], np.int64)
 
 
+class FeatureSpool:
+    """Gathers the features of a file that is read in order. Full pieces wait on disk."""
+
+    def __init__(self, tabulate: Callable[[list[Any]], pd.DataFrame]) -> None:
+        self.tabulate = tabulate
+        self.rows: list[Any] = []
+        self.count = 0
+        self.scratch = Scratch()
+        self.pieces: list[str] = []
+
+    def extend(self, rows: Iterable[Any]) -> None:
+        self.rows.extend(rows)
+        if len(self.rows) >= CHUNK:
+            self.pieces.append(self.scratch.folder.child(f"{self.count}.arrow").url)
+            self.tabulate(self.rows).to_feather(self.pieces[-1])
+            self.count += len(self.rows)
+            self.rows = []
+
+    def features(self) -> Features:
+        self.last = [self.tabulate(self.rows)] if self.rows else []
+        count = self.count + len(self.rows)
+        self.rows = []
+        return Features(count, [self._tables])
+
+    def _tables(self) -> Iterator[pd.DataFrame]:
+        yield from map(pd.read_feather, self.pieces)
+        yield from self.last
+
+
 def variants(
     name: pd.Series,
     chromosome: pd.Series,
     position: pd.Series,
     counted: pd.Series,
     other: pd.Series,
+    info: pd.Series | None = None,
 ) -> pd.DataFrame:
-    """The annotations of genetic variants. One without an ID is named by its place and alleles."""
+    """The annotations of genetic variants. One without an ID is named by its place and alleles.
+
+    `info` is the file's own score of each variant's imputation.
+    """
     unnamed = name.isin([".", ""])
     if unnamed.any():
         place = chromosome + ":" + position.astype(str) + ":" + other + ":" + counted
         name = name.mask(unnamed, place)
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "feature": name,
             "chromosome": chromosome,
@@ -117,3 +152,7 @@ def variants(
             "other_allele": other,
         }
     )
+    if info is not None:
+        # Files hold these in float32, in which 0.7 is less than 0.7.
+        table["info"] = pd.to_numeric(info, errors="coerce").astype(np.float64).round(6)
+    return table

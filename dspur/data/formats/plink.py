@@ -104,6 +104,15 @@ def read_samples(file: File) -> pd.DataFrame:
     return pd.concat(_table(file, FAM, CHUNK, {}))
 
 
+def known_sex(samples: pd.DataFrame) -> pd.DataFrame:
+    """The table with PLINK's codes for an unknown sex, such as 0, written as NA."""
+    known = ["1", "2", "m", "f", "male", "female"]
+    sexes = [name for name in samples if name.lower() == "sex"]
+    return samples.assign(
+        **{name: samples[name].where(samples[name].str.lower().isin(known), "NA") for name in sexes}
+    )
+
+
 def _variants(file: File, rows: int = CHUNK) -> Iterator[pd.DataFrame]:
     for table in _table(file, _BIM, rows, {"POS": np.int64}):
         if not {"CHROM", "POS", "ID", "REF", "ALT"} <= set(table):
