@@ -1,19 +1,21 @@
 """Kinship matrices: arrays, labelled tables, and the files of GCTA, PLINK and GEMMA."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dspur.data import grid
-from dspur.data.cells import CellError, numbers
 from dspur.data.design import Design
 from dspur.data.files import File
+from dspur.data.formats.plink import read_ids
 from dspur.data.join import join
 from dspur.data.opening import is_path, open_design
 from dspur.data.tables import Table
 from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array, unpack
+
+_WITH_IDS = re.compile(r"\.(?P<kind>grm|rel|mibs|king)(?P<encoding>(\.(bin|gz|zst|sp))?)$")
 
 
 def read_kinship(given: Any, design: Design, rows: Array) -> Array:
@@ -40,27 +42,57 @@ def read_kinship(given: Any, design: Design, rows: Array) -> Array:
 
 def _matrix(given: Any) -> tuple[Array, pd.DataFrame | None]:
     file = File.at(given).require() if is_path(given) else None
-    if file is None or not file.url.endswith((".grm.bin", ".rel")):
+    named = _WITH_IDS.search(file.shown) if file else None
+    if file is None or named is None:
         table = open_design(given)
         return unpack(table.source.read(0, table.shape[1])), None if table.numbered else table.ids
-    listing = file.renamed(".bin" if file.suffix == ".bin" else "", ".id")
-    people = [row for _, row in grid.cells(listing) if row and not row[0].startswith("#")]
-    ids, n = pd.DataFrame(people).iloc[:, :2], len(people)
+    listing = file.renamed(named["encoding"], ".id")
+    ids = read_ids(listing.require())
     try:
-        if file.suffix == ".bin":
-            values = np.frombuffer(file.read(0, file.size()), "<f4")
-        else:
-            with file.text() as stream:
-                values = np.concatenate([numbers(line.split()) for line in stream])
-    except (CellError, ValueError) as error:
-        raise InputError(f"{file} cannot be read: {error}.") from None
-    if len(values) == n * (n + 1) // 2:
-        matrix, lower = np.zeros((n, n), values.dtype), np.tri(n, dtype=bool)
-        matrix[lower] = matrix.T[lower] = values
-    elif len(values) == n * n:
-        matrix = values.reshape(n, n)
-    else:
+        if named["kind"] == "grm" and named["encoding"] != ".bin":
+            return _from_pairs(file, len(ids), first=0 if named["encoding"] == ".sp" else 1), ids
+        values = _binary(file, len(ids)) if named["encoding"] == ".bin" else _text(file)
+        return _symmetric(values, len(ids)), ids
+    except InputError:
+        raise
+    except (ValueError, IndexError) as error:
         raise InputError(
-            f"{file} has {len(values):,} values, which does not fit the {n} IDs in {listing}."
-        )
-    return matrix, ids.set_axis(["FID", "IID"][-ids.shape[1] :], axis=1)
+            f"{file} is not a matrix for the {len(ids):,} IDs in {listing}: {error}."
+        ) from None
+
+
+def _text(file: File) -> Array:
+    with file.text() as stream:
+        return np.concatenate([np.array(line.split(), np.float64) for line in stream])
+
+
+def _binary(file: File, n: int) -> Array:
+    """The size alone tells doubles from singles, whatever the shape."""
+    size = file.size()
+    doubles = size in (8 * n * n, 4 * n * (n + 1))
+    return np.frombuffer(file.read(0, size), "<f8" if doubles else "<f4")
+
+
+def _symmetric(values: Array, n: int) -> Array:
+    """From a square, a square that is zero above the diagonal, or the lower triangle."""
+    lower = np.tri(n, dtype=bool)
+    if len(values) == n * n:
+        square = values.reshape(n, n)
+        if square[~lower].any():
+            return square
+        values = square[lower]
+    if len(values) != n * (n + 1) // 2:
+        raise ValueError(f"it has {len(values):,} values")
+    matrix = np.zeros((n, n), values.dtype)
+    matrix[lower] = matrix.T[lower] = values
+    return matrix
+
+
+def _from_pairs(file: File, n: int, first: int) -> Array:
+    """From lines of two sample numbers, counted from `first`, and last their relatedness."""
+    matrix = np.zeros((n, n))
+    with file.text() as stream:
+        for pairs in pd.read_csv(stream, sep=r"\s+", header=None, chunksize=2**20):
+            rows, columns = (pairs[k].to_numpy() - first for k in (0, 1))
+            matrix[rows, columns] = matrix[columns, rows] = pairs.iloc[:, -1]
+    return matrix

@@ -1,6 +1,8 @@
-"""AnnData files: cells are the samples, and the columns of `obs` can be responses."""
+"""AnnData in HDF5, Zarr or memory: cells are the samples, and `obs` can hold responses."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 from dspur.data.design import Design, index_ids
 from dspur.data.features import Features
 from dspur.data.files import File, Scratch, extra
+from dspur.data.formats.zarrs import open_store
 from dspur.data.raw import MEMORY_BYTES, Spool
 from dspur.data.sources import Dense, Source, Sparse
 from dspur.errors import InputError
@@ -23,9 +26,7 @@ class Dataset(Source):
         self.grain = (getattr(matrix, "chunks", None) or (1, 1))[1]
 
     def read(self, start: int, stop: int) -> Block:
-        import h5py
-
-        with self.files[0].open() as stream, h5py.File(stream) as root:
+        with _opened(self.files[0]) as root:
             block = _lazy(root[self.path])[:, int(start) : int(stop)]
         return block.toarray(order="F") if hasattr(block, "toarray") else block
 
@@ -57,25 +58,41 @@ class Stripes(Source):
         return block
 
 
-def read_h5ad(file: File, layer: str | None) -> Design:
-    anndata = extra("anndata", "h5ad")
+@contextmanager
+def _opened(file: File) -> Iterator[Any]:
+    """The root group, of either kind of store."""
+    if file.suffix == ".zarr" or file.is_folder():
+        yield open_store(file)
+        return
     import h5py
 
-    path = {None: "X", "raw": "raw/X"}.get(layer, f"layers/{layer}")
+    with file.open() as stream, h5py.File(stream) as root:
+        yield root
+
+
+def read_h5ad(file: File, layer: str | None) -> Design:
+    anndata = extra("anndata", "h5ad")
     try:
-        with file.open() as stream, h5py.File(stream) as root:
-            if isinstance(root["obs"], h5py.Group) and "encoding-type" in root.attrs:
-                if path not in root:
-                    layers = [*root.get("layers", ()), *(["raw"] if "raw/X" in root else [])]
-                    raise InputError(f"{file} has no matrix {path}. Its layers are {layers}.")
-                names = anndata.io.read_elem(root["raw/var" if layer == "raw" else "var"]).index
-                return _design(
-                    file, _source(file, path, root), anndata.io.read_elem(root["obs"]), names
-                )
+        with _opened(file) as root:
+            if "encoding-type" in root.attrs:
+                return read_anndata_zarr(file, root, layer)
         with warnings.catch_warnings(action="ignore"):  # a file from before 2021 is read whole
             return from_anndata(anndata.read_h5ad(file.url), layer, file)
     except (OSError, KeyError) as error:
         raise InputError(f"{file} is truncated, or is not an AnnData file: {error}") from None
+
+
+def read_anndata_zarr(file: File, root: Any, layer: str | None) -> Design:
+    """`root` is the open file's group, in Zarr or HDF5."""
+    read = extra("anndata", "h5ad").io.read_elem
+    path = _path(layer)
+    if path not in root:
+        layers = list(root.get("layers", ()))
+        if "raw/X" in root:
+            layers.append("raw")
+        raise InputError(f"{file} has no matrix {path}. Its layers are {layers}.")
+    names = read(root["raw/var" if layer == "raw" else "var"]).index
+    return _design(file, _source(file, path, root), read(root["obs"]), names)
 
 
 def from_anndata(data: Any, layer: str | None, file: File | None = None) -> Design:
@@ -83,8 +100,20 @@ def from_anndata(data: Any, layer: str | None, file: File | None = None) -> Desi
     if part is None or layer not in (None, "raw", *data.layers):
         raise InputError(f"There is no layer {layer!r} in {file or 'the AnnData'}.")
     matrix = part.X if layer in (None, "raw") else data.layers[layer]
-    source = Sparse(matrix) if hasattr(matrix, "tocsc") else Dense(np.asarray(matrix))
+    source: Source
+    if hasattr(matrix, "tocsc"):
+        source = Sparse(matrix)
+    elif data.isbacked and not isinstance(matrix, np.ndarray):
+        backing = File.at(data.filename)
+        with _opened(backing) as root:
+            source = _source(backing, _path(layer), root)
+    else:
+        source = Dense(np.asarray(matrix))
     return _design(file, source, data.obs, part.var_names)
+
+
+def _path(layer: str | None) -> str:
+    return {None: "X", "raw": "raw/X"}.get(layer, f"layers/{layer}")
 
 
 def _design(file: File | None, source: Source, cells: pd.DataFrame, names: pd.Index) -> Design:
@@ -100,7 +129,7 @@ def _source(file: File, path: str, root: Any) -> Source:
     matrix = _lazy(root[path])
     n, p = matrix.shape
     if getattr(matrix, "format", None) == "csr":
-        per_row = 12 * len(root[path]["data"]) // max(n, 1) + 1
+        per_row = 12 * root[path]["data"].shape[0] // max(n, 1) + 1
         if n * per_row <= MEMORY_BYTES:
             return Sparse(matrix.to_memory())
         return Stripes(file, matrix, max(1, MEMORY_BYTES // 4 // per_row))

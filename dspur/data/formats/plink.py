@@ -1,8 +1,10 @@
-"""PLINK 1 (.bed, .bim, .fam) and PLINK 2 (.pgen, .pvar, .psam) filesets."""
+"""PLINK 1 (.bed, .bim, .fam) and PLINK 2 (.pgen, .pvar, .psam) filesets, or a mix of the two."""
 
 import functools
 import itertools
+import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,13 +12,15 @@ import pandas as pd
 from dspur.data.design import Design
 from dspur.data.features import CHUNK, Features, variants
 from dspur.data.files import File, extra
+from dspur.data.formats.calls import QUALITY_FIELDS
 from dspur.data.sources import Source
 from dspur.errors import InputError
-from dspur.kernels.blocks import Block, Packed
+from dspur.kernels.blocks import Array, Block, Packed, unpack
 
 FAM = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
 _BIM = ["CHROM", "ID", "CM", "POS", "ALT", "REF"]
 _MAGIC = b"\x6c\x1b\x01"
+_NEGATIVE = re.compile(r"-(?<=\s-)\d")  # a cell that starts so; the literal first is faster
 
 
 class Bed(Source):
@@ -40,11 +44,12 @@ class Pgen(Source):
     def __init__(self, files: list[File], shape: tuple[int, int], alleles: pd.Series) -> None:
         self.files, self.shape, self.alleles = files, shape, alleles
 
-    def reader(self) -> "object":
+    def reader(self) -> Any:
         offsets = None
         if len(self.alleles):  # of the variants that have more than two
             counts = np.full(self.shape[1] + 1, 2, np.uintp)
-            counts[0], counts[self.alleles.index + 1] = 0, self.alleles
+            counts[0] = 0
+            counts[self.alleles.index + 1] = self.alleles
             offsets = np.cumsum(counts)
         pgenlib = extra("pgenlib", "pgen")
         n, p = self.shape
@@ -53,55 +58,109 @@ class Pgen(Source):
     def read(self, start: int, stop: int) -> Block:
         dosages = np.empty((stop - start, self.shape[0]), np.float32)
         try:
-            with self.reader() as reader:  # type: ignore[attr-defined]
+            with self.reader() as reader:
                 reader.read_dosages_range(start, stop, dosages, allele_idx=0)
         except RuntimeError as error:
             raise InputError(
-                f"{self.files[0]} is truncated, or does not match its .pvar and .psam "
+                f"{self.files[0]} is truncated, or does not match the rest of its fileset "
                 f"({self.shape[1]} variants, {self.shape[0]} samples): {str(error).strip()}"
             ) from None
         return np.where(dosages < 0, np.float32(np.nan), 2 - dosages).T
 
 
+class Subset(Source):
+    """Some columns of another source."""
+
+    def __init__(self, source: Source, columns: Array) -> None:
+        self.source, self.columns = source, columns
+        self.shape = source.shape[0], len(columns)
+        self.dtype, self.packed, self.files = source.dtype, source.packed, source.files
+
+    def read(self, start: int, stop: int) -> Block:
+        return self.source.take(self.columns[start:stop])
+
+
 def read_fileset(file: File) -> Design:
     """The fileset that `file` belongs to."""
-    second = file.suffix in (".pgen", ".pvar", ".psam")
-    suffixes = (".pgen", ".pvar", ".psam") if second else (".bed", ".bim", ".fam")
-    files = [file.renamed(file.suffix, suffix).require() for suffix in suffixes]
-    calls, sites, people = files
+    files = calls, sites, people = _members(file)
     samples = read_samples(people)
-    reader = functools.partial(_variants, sites)
-    source: Source
-    if second:
-        if not file.local:
-            raise InputError(f"{calls}: pgenlib reads only local files. Use dspur convert first.")
-        counts = pd.concat(table["effect_allele"].str.count(",") + 2 for table in reader())
-        source = Pgen(files, (len(samples), len(counts)), counts[counts > 2])
-        source.read(len(counts) - 1, len(counts))
-    else:
-        with sites.text() as stream:
-            count = sum(not line.isspace() for line in stream)
-        source = Bed(files, (len(samples), count))
-        if calls.size() < 3 or calls.read(0, 3) != _MAGIC:
-            raise InputError(
-                f"{calls} is not a variant-major PLINK .bed. Rewrite it with plink --make-bed."
-            )
-        if calls.size() != 3 + source.stride * count:
-            raise InputError(
-                f"{calls} is truncated or does not match its fileset: "
-                f"it has {calls.size():,} bytes, "
-                f"but {len(samples):,} samples in {people} and {count:,} variants in {sites} "
-                f"need {3 + source.stride * count:,}."
-            )
-        next(reader(rows=16), None)
-    ids = samples[[name for name in ("FID", "IID") if name in samples]]
+    count, signed = _count_variants(sites)
+    shape = len(samples), count
+    source = _open_pgen(files, shape) if calls.suffix == ".pgen" else _open_bed(files, shape)
+    next(_variants(sites, rows=16), None)  # a malformed table is refused now, not after the scan
+    notes = []
+    if not source.packed and (unpack(source.read(max(0, count - 64), count)) % 1 > 0).any():
+        notes.append("Used the dosages in the .pgen, not hard calls.")
+    if signed:
+        placed = np.concatenate([table["position"] >= 0 for table in _variants(sites)])
+        if not placed.all():
+            source = Subset(source, np.flatnonzero(placed))
+            notes.append(f"Variants left out for a negative position: {count - placed.sum():,}.")
+    labels = Features(source.shape[1], [functools.partial(_placed_variants, sites)])
     traits = samples.drop(columns=["FID", "IID", "SID", "PAT", "MAT"], errors="ignore")
-    return Design(source, Features(source.shape[1], [reader]), ids, str(calls), True, traits)
+    return Design(source, labels, _ids(samples), str(calls), True, traits, notes=tuple(notes))
+
+
+def _members(file: File) -> list[File]:
+    """The files of calls, variants and samples. A .pgen may go with a .bim and a .fam."""
+    given = file.suffix + (".zst" if file.shown.lower().endswith(".zst") else "")
+
+    def member(*suffixes: str) -> File:
+        if given in suffixes:
+            return file.require()
+        candidates = [file.renamed(given, suffix) for suffix in suffixes]
+        return next((each for each in candidates if each.exists()), candidates[0]).require()
+
+    calls = member(".pgen") if file.suffix in (".pvar", ".psam") else member(".bed", ".pgen")
+    if calls.suffix == ".bed":
+        return [calls, member(".bim", ".bim.zst"), member(".fam")]
+    return [calls, member(".pvar", ".pvar.zst", ".bim", ".bim.zst"), member(".psam", ".fam")]
+
+
+def _open_bed(files: list[File], shape: tuple[int, int]) -> Source:
+    calls, sites, people = files
+    source = Bed(files, shape)
+    if calls.size() < 3 or calls.read(0, 3) != _MAGIC:
+        raise InputError(
+            f"{calls} is not a variant-major PLINK .bed. Rewrite it with plink --make-bed."
+        )
+    size = 3 + source.stride * shape[1]
+    if calls.size() != size:
+        raise InputError(
+            f"{calls} is truncated or does not match its fileset: it has {calls.size():,} bytes, "
+            f"but {shape[0]:,} samples in {people} and {shape[1]:,} variants in {sites} "
+            f"need {size:,}."
+        )
+    return source
+
+
+def _open_pgen(files: list[File], shape: tuple[int, int]) -> Source:
+    calls, sites, _ = files
+    if not calls.local:
+        raise InputError(f"{calls}: pgenlib reads only local files. Use dspur convert first.")
+    counts = pd.concat(table["effect_allele"].str.count(",") + 2 for table in _variants(sites))
+    return Pgen(files, shape, counts[counts > 2])
 
 
 def read_samples(file: File) -> pd.DataFrame:
-    """A .fam or a .psam, as text."""
-    return pd.concat(_table(file, FAM, CHUNK, {}))
+    """A .fam or a .psam, as text. A .fam's columns after the sixth are PHENO2, PHENO3, …"""
+    header, width = _header(file)
+    default = FAM + [f"PHENO{k - 4}" for k in range(len(FAM), width)]
+    return known_sex(pd.concat(_table(file, header, default, CHUNK)))
+
+
+def read_ids(file: File) -> pd.DataFrame:
+    """The list of samples that goes with a matrix, such as a .rel.id."""
+    header, width = _header(file)
+    return _ids(pd.concat(_table(file, header, FAM[:2] if width > 1 else ["IID"], CHUNK)))
+
+
+def _ids(samples: pd.DataFrame) -> pd.DataFrame:
+    """SID, which tells one person's samples apart, is part of the key only where it must be."""
+    keys = [name for name in ("FID", "IID") if name in samples]
+    if "SID" in samples and samples.duplicated(keys).any():
+        keys.append("SID")
+    return samples[keys]
 
 
 def known_sex(samples: pd.DataFrame) -> pd.DataFrame:
@@ -113,28 +172,58 @@ def known_sex(samples: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _count_variants(file: File) -> tuple[int, bool]:
+    """Also whether a position may be negative, which spares most files a full parse."""
+    count, signed = -len(_header(file)[0]), False
+    with file.text() as stream:
+        while lines := stream.readlines(2**20):
+            count += len(lines) - sum(map(str.isspace, lines))
+            signed = signed or bool(_NEGATIVE.search("".join(lines)))
+    return count, signed
+
+
+def _placed_variants(file: File) -> Iterator[pd.DataFrame]:
+    """As in PLINK, a negative position marks a variant to leave out."""
+    for table in _variants(file):
+        placed = table["position"] >= 0
+        if placed.any():
+            yield table if placed.all() else table[placed]
+
+
 def _variants(file: File, rows: int = CHUNK) -> Iterator[pd.DataFrame]:
-    for table in _table(file, _BIM, rows, {"POS": np.int64}):
+    header, width = _header(file)
+    default = [name for name in _BIM if name != "CM" or width != 5]
+    declared = "".join(header)
+    quality = next((name for name in QUALITY_FIELDS if f"##INFO=<ID={name}," in declared), None)
+    for table in _table(file, header, default, rows):
         if not {"CHROM", "POS", "ID", "REF", "ALT"} <= set(table):
             raise InputError(f"{file} lacks one of the columns CHROM, POS, ID, REF and ALT.")
-        yield variants(table["ID"], table["CHROM"], table["POS"], table["ALT"], table["REF"])
+        info = None
+        if quality and "INFO" in table:
+            info = table["INFO"].str.extract(f"(?:^|;){quality}=([^;,]*)", expand=False)
+        yield variants(table["ID"], table["CHROM"], table["POS"], table["ALT"], table["REF"], info)
 
 
-def _table(
-    file: File, default: list[str], rows: int, types: dict[str, type]
-) -> Iterator[pd.DataFrame]:
-    """A PLINK table in pieces. Its header, if it has one, starts with a single #."""
+def _header(file: File) -> tuple[list[str], int]:
+    """The lines that start with #, and the number of cells in the first line after them."""
     with file.text() as stream:
-        above = list(itertools.takewhile(lambda line: line.startswith("#"), stream))
-    names = above[-1][1:].split() if above else default
+        header = list(itertools.takewhile(lambda line: line.startswith("#"), stream))
+    with file.text() as stream:
+        rows = (line.split() for line in itertools.islice(stream, len(header), None))
+        return header, len(next(filter(None, rows), []))
+
+
+def _table(file: File, header: list[str], default: list[str], rows: int) -> Iterator[pd.DataFrame]:
+    """A PLINK table in pieces. The last line of a header names the columns."""
+    names = header[-1][1:].split() if header else default
     with file.text() as stream:
         try:
             for table in pd.read_csv(
                 stream,
                 sep=r"\s+",
-                skiprows=len(above),
+                skiprows=len(header),
                 header=None,
-                dtype={i: types.get(name, object) for i, name in enumerate(names)},
+                dtype={i: np.int64 if name == "POS" else object for i, name in enumerate(names)},
                 na_filter=False,
                 chunksize=rows,
             ):

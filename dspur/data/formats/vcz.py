@@ -10,39 +10,46 @@ import pandas as pd
 from dspur.data.design import Design, as_text
 from dspur.data.features import CHUNK, Features, variants
 from dspur.data.files import File
-from dspur.data.formats.zarrs import Stored
+from dspur.data.formats import calls
+from dspur.data.formats.zarrs import Stored, open_store
 from dspur.kernels.blocks import Block, pack
 
 
 class Alleles(Stored):
-    """VCF Zarr's allele indices, as the count of alleles that are not the reference."""
+    """Allele indices, as the count of alleles that are not the reference."""
 
     def read(self, start: int, stop: int) -> Block:
-        alleles = self.array[start:stop]
-        counts, missing = np.zeros(alleles.shape[:2], np.int8), np.ones(alleles.shape[:2], bool)
-        unknown = ~missing
-        # −1 is missing; −2 pads a call of lower ploidy.
-        for copy in map(np.ascontiguousarray, np.moveaxis(alleles, 2, 0)):
-            counts += (copy > 0).view(np.int8)
-            missing &= copy == -2
-            unknown |= copy == -1
-        missing |= unknown
-        if self.packed:
-            return pack(counts | -missing.view(np.int8))
-        return np.where(missing, np.float32(np.nan), counts).T
+        counts = calls.allele_counts(self.array[start:stop])
+        return pack(counts) if self.packed else calls.as_floats(counts).T
+
+
+class Dosages(Stored):
+    """The field DS or GP, beside any calls."""
+
+    def read(self, start: int, stop: int) -> Block:
+        root = open_store(self.files[0])
+        values = np.atleast_3d(root[self.path][start:stop])
+        alleles = root["call_genotype"][start:stop] if "call_genotype" in root else None
+        field = self.path.removeprefix("call_")
+        return calls.dosages(field, values, alleles).astype(np.float32, copy=False).T
 
 
 def read_vcz(file: File, root: Any) -> Design:
-    calls = root["call_genotype"]
-    p, n, ploidy = calls.shape
-    source = Alleles(file, calls, (n, p), 0)
-    source.packed, source.dtype = ploidy <= 2, np.dtype(np.float32)
+    field = next((name for name in calls.DOSAGE_FIELDS if f"call_{name}" in root), None)
+    array = root[f"call_{field or 'genotype'}"]
+    p, n = array.shape[:2]
+    source = (Dosages if field else Alleles)(file, array, (n, p), 0)
+    source.packed = not field and array.shape[2] <= 2
+    source.dtype = np.dtype(np.float32)
     ids = pd.DataFrame({"ID": as_text(root["sample_id"][:].tolist())})
-    return Design(source, Features(p, [functools.partial(_sites, root)]), ids, str(file), True)
+    labels = Features(p, [functools.partial(_sites, root)])
+    notes = (calls.dosage_note(field),) if field else ()
+    return Design(source, labels, ids, str(file), genotypes=True, notes=notes)
 
 
 def _sites(root: Any) -> Iterator[pd.DataFrame]:
     contigs = np.array(as_text(root["contig_id"][:].tolist()), object)
+    scores = [root[f"variant_{name}"] for name in calls.QUALITY_FIELDS if f"variant_{name}" in root]
     for start in range(0, root["variant_position"].shape[0], CHUNK):
         part = slice(start, start + CHUNK)
         alleles = root["variant_allele"][part].astype(np.dtypes.StringDType()).tolist()
@@ -53,4 +60,5 @@ def _sites(root: Any) -> Iterator[pd.DataFrame]:
             pd.Series(root["variant_position"][part].astype(np.int64)),
             pd.Series([",".join(filter(None, site[1:])) or "." for site in alleles]),
             pd.Series([site[0] for site in alleles]),
+            pd.Series(scores[0][part].reshape(len(alleles), -1)[:, 0]) if scores else None,
         )
