@@ -21,9 +21,6 @@ from dspur.errors import InputError, listed
 
 _PLINK = (".bed", ".bim", ".fam", ".pgen", ".pvar", ".psam")
 _CONVERT_FIRST = {
-    ".vcf": "vcf2zarr convert {} cohort.vcz (from the bio2zarr package)",
-    ".bcf": "vcf2zarr convert {} cohort.vcz (from the bio2zarr package)",
-    ".bgen": "plink2 --bgen {} ref-first --make-pgen",
     ".ped": "plink --file NAME --make-bed, where {} is NAME.ped",
 }
 
@@ -128,6 +125,14 @@ def _read(file: File, hints: Hints, layer: str | None) -> Design:
         from dspur.data.formats.zarrs import read_zarr
 
         return read_zarr(file, transposed)
+    if suffix in (".vcf", ".bcf"):
+        from dspur.data.formats.vcf import read_vcf
+
+        return read_vcf(file)
+    if suffix == ".bgen":
+        from dspur.data.formats.bgen import read_bgen
+
+        return read_bgen(file)
     if suffix == ".h5ad":
         from dspur.data.formats.h5ad import read_h5ad
 

@@ -1,6 +1,5 @@
 """Every format gives the same numbers and the same answer, and a broken file says what is wrong."""
 
-import gzip
 import pickle
 import sys
 
@@ -209,12 +208,6 @@ def test_a_mismatched_fileset_is_named(calls, tmp_path, name, part):
     other.unlink()
     with pytest.raises(InputError, match=f"{part} does not exist"):
         dspur.open(tmp_path / name)
-
-
-def test_a_vcf_names_the_converter(tmp_path):
-    (tmp_path / "x.vcf.gz").write_bytes(gzip.compress(b"##fileformat=VCFv4.2\n"))
-    with pytest.raises(InputError, match=r"vcf2zarr convert .*bio2zarr"):
-        dspur.open(tmp_path / "x.vcf.gz")
 
 
 def test_convert_overwrites_nothing(calls, tmp_path):
