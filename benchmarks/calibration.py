@@ -1,136 +1,123 @@
-"""Size and power of the default null at a nominal 5%, over designs, noise and covariates.
+"""Level and power of the public functions at their defaults, on studies that meet the assumptions.
 
-Each run takes `discovery_test`'s own search, nulls and p-value at sizes up to 10. It leaves out
-the checks and the steps, which can only turn a positive verdict into an inconclusive one, and it
-draws 39 replicates of each null (rounded up to whole families), which is enough for level 0.05.
+Arguments, if any, are parts of the names of the rows to measure.
 """
 
 import functools
 import sys
-from concurrent.futures import ProcessPoolExecutor
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from common import SHARED, factor_design, np, table
+from common import SHARED, factor_design, linked_genotypes, np, table
 
 import dspur
-from dspur.engine.fitting import Fitter, Request
-from dspur.inference.null import collect, correlations
-from dspur.inference.runs import carry_out
-from dspur.inference.sizes import SizeTest
-from dspur.study.cases import Study
-from dspur.study.options import Options
 
-RUNS, BATCH, P = 2000, 250, 300
-NOISES = ("Gaussian", "t₃", "log-normal", "10% cases", "heteroskedastic")
+RUNS, POWER_RUNS = 1000, 200
+BATCH = 50  # responses in one call, where the design stays the same
 
 
-def coalescent(n, low, high):
-    import msprime
+@dataclass(frozen=True)
+class Rates:
+    """The verdicts of some runs."""
 
-    trees = msprime.sim_ancestry(
-        n, sequence_length=1e6, recombination_rate=1e-8, population_size=1e4, random_seed=1
-    )
-    alleles = msprime.sim_mutations(
-        trees, rate=1e-8, model="binary", random_seed=1
-    ).genotype_matrix()
-    counts = alleles[:, ::2] + alleles[:, 1::2]
-    frequency = np.minimum(counts.mean(axis=1), 2 - counts.mean(axis=1)) / 2
-    return counts[(low < frequency) & (frequency <= high)][:P].T.astype(np.int8)
+    counts: Counter
+
+    @classmethod
+    def of(cls, name: str, runs: int, draw: Callable) -> "Rates":
+        """`draw(rng)` gives a result, or a mapping of results. The name is the seed."""
+        rng, counts = np.random.default_rng(zlib.crc32(name.encode())), Counter()
+        while counts.total() < runs:
+            found = draw(rng)
+            results = found.values() if hasattr(found, "values") else [found]
+            counts.update(getattr(result, "verdict", result) for result in results)
+        return cls(counts)
+
+    def percent(self, *verdicts: str) -> str:
+        return f"{100 * sum(self.counts[v] for v in verdicts) / self.counts.total():.1f}"
+
+    def __str__(self) -> str:
+        return f"{self.percent('beats chance', 'rejected')} ({self.percent('inconclusive')})"
 
 
-def autoregressive(rng, n, p, rho):
-    """Neighbouring columns correlate rho."""
-    X = rng.standard_normal((p, n))
-    for j in range(1, p):
-        X[j] = rho * X[j - 1] + np.sqrt(1 - rho**2) * X[j]
-    return X.T
+def check(rng, X, y, *selected, **options):
+    return dspur.discovery_test(X, y, *selected, rng=rng, scheduler="synchronous", **options)
 
 
+def scan(rng, X, y, **options):
+    return dspur.association_scan(X, y, rng=rng, scheduler="synchronous", **options)
+
+
+def wanted(name, parts):
+    return not parts or any(part in name for part in parts)
+
+
+@functools.cache
 def real(name):
     return dspur.open(SHARED / "data" / name / "X.csv.gz").array.compute()
 
 
+def standardised(X):
+    return dspur.reference.standardise(X) * np.sqrt(len(X))
+
+
+def rare_variants(rng, n, p):
+    X = rng.binomial(2, rng.uniform(0.002, 0.02, p), (n, p)).astype(np.int8)
+    return X[:, X.any(axis=0)]
+
+
 DESIGNS = {
-    "independent": lambda rng: rng.standard_normal((40, P)),
-    "AR(1) 0.8": lambda rng: autoregressive(rng, 90, P, 0.8),
-    "factors": lambda rng: factor_design(rng, 120, P),
-    "linked genotypes": lambda rng: coalescent(180, 0.05, 0.5),
-    "rare genotypes": lambda rng: coalescent(300, 0, 0.02),
+    "independent": lambda rng: rng.standard_normal((40, 300)),
+    "factors": lambda rng: factor_design(rng, 120, 300),
+    "linked genotypes": lambda rng: linked_genotypes(rng, 180, 300),
+    "rare variants": lambda rng: rare_variants(rng, 300, 300),
     "riboflavin": lambda rng: real("riboflavin"),
-    "mice_bglr, part": lambda rng: real("mice_bglr")[::12, ::30],
 }
+CELLS = [  # design, noise, whether there are covariates
+    ("independent", "Gaussian", False),
+    ("factors", "heteroskedastic", False),
+    ("factors", "log-normal", True),
+    ("linked genotypes", "heteroskedastic", False),
+    ("linked genotypes", "10% cases", True),
+    ("rare variants", "10% cases", False),
+    ("riboflavin", "heteroskedastic", False),
+]
 
 
-@functools.cache
-def design(name):
-    return DESIGNS[name](np.random.default_rng(0))
+def responses(rng, Z, noise, effect, covariates):
+    n, p = Z.shape
+    errors = rng.standard_normal((n, BATCH))
+    if noise == "log-normal":
+        errors = np.exp(errors) / np.sqrt(np.e * (np.e - 1))
+    if noise == "heteroskedastic":
+        errors *= np.sqrt((0.25 + Z[:, rng.integers(p, size=BATCH)] ** 2) / 1.25)
+    y = errors + effect / np.sqrt(n) * Z[:, rng.integers(p, size=BATCH)]
+    if covariates is not None:
+        y += covariates[:, :1]
+    return y > np.quantile(y, 0.9, axis=0) if noise == "10% cases" else y
 
 
-def pvalues(X, responses, covariates, seed):
-    """For each response, the p-values of check and of scan."""
-    options = Options(covariates=covariates, n_resamples=39, rng=seed, scheduler="synchronous")
-    study, found = Study(X, responses, options), []
+def cell(design, noise, adjusted):
+    X = DESIGNS[design](np.random.default_rng(0))
+    Z, (n, p) = standardised(X), X.shape
 
-    def compute(run):
-        requests = [
-            [Request(case.observed), *run.requests(study.nulls(case))] for case in run.cases
-        ]
-        for case, (own, *fits) in zip(
-            run.cases, run.fit(Fitter(run.shards, 10, ""), requests), strict=True
-        ):
-            null, searched = collect(run, case, fits), correlations(own.squares[0])
-            tests = [SizeTest.of(samples, searched) for samples in null.samples.values()]
-            found.append(
-                [max(test.pvalues(searched).min() for test in tests), null.pvalue(searched[0])]
-            )
-        return [null]
+    def draw(test, effect, rng):
+        covariates = None
+        if adjusted:  # a risk group, one that follows a column, and two others
+            others = rng.standard_normal((n, 3)) + np.outer(Z[:, 0], [1, 0, 0])
+            covariates = np.column_stack([rng.random(n) < 0.3, others])
+        return test(rng, X, responses(rng, Z, noise, effect, covariates), covariates=covariates)
 
-    carry_out(study, "null", {}, compute)
-    return np.array(found)
-
-
-def cell(name, adjusted, noise):
-    X, rng = design(name), np.random.default_rng([len(name), adjusted, NOISES.index(noise)])
-    n, Z, rejections = len(X), dspur.reference.standardise(X) * np.sqrt(len(X)), []
-    for seed in range(2 * RUNS // BATCH):
-        shape, signal = (n, BATCH), seed % 2
-        covariates = np.column_stack(
-            [rng.random(n) < 0.3, Z[:, 0] + rng.standard_normal(n), rng.standard_normal((n, 2))]
-        )
-        errors = {
-            "t₃": rng.standard_t(3, shape) / np.sqrt(3),
-            "log-normal": rng.lognormal(size=shape) / np.sqrt(np.e * (np.e - 1)),
-            "heteroskedastic": rng.standard_normal(shape)
-            * np.sqrt((0.25 + Z[:, rng.integers(Z.shape[1], size=BATCH)] ** 2) / 1.25),
-        }.get(noise, rng.standard_normal(shape))
-        y = errors + signal * 6 / np.sqrt(n) * Z[:, rng.integers(Z.shape[1], size=BATCH)]
-        if noise == "10% cases":  # the risk group has more of them
-            y = y + adjusted * covariates[:, :1]
-            y = y > np.quantile(y, 0.9, axis=0)
-        else:
-            y = y + adjusted * covariates @ rng.standard_normal((4, BATCH))
-        rejections.append(pvalues(X, y, covariates if adjusted else None, seed) <= 0.05)
-    (size, scan), (power, _) = (np.concatenate(rejections[half::2]).mean(axis=0) for half in (0, 1))
-    return f"{100 * size:.1f} / {100 * scan:.1f} / {100 * power:.0f}"
-
-
-def main(names):
-    """Cells are the % of noise that check passes / that scan passes / check's power at z = 6."""
-    with ProcessPoolExecutor(2) as pool:
-        cells = {
-            (d, a): [pool.submit(cell, d, a, noise) for noise in NOISES]
-            for d in names
-            for a in (0, 1)
-        }
-        rows = (
-            (
-                "{}, {} × {:,}".format(d, *design(d).shape),
-                4 * a,
-                *(future.result() for future in futures),
-            )
-            for (d, a), futures in cells.items()
-        )
-        table(["design", "covariates", *NOISES], rows)
+    rates = [
+        Rates.of(f"{design} {noise}", runs, functools.partial(draw, test, effect))
+        for test, effect, runs in ((check, 0, RUNS), (scan, 0, RUNS), (check, 6, POWER_RUNS))
+    ]
+    return f"{design}, {n} × {p:,}", noise, 4 if adjusted else 0, *rates
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(DESIGNS))
+    table(
+        ["design", "noise", "covariates", "level of `check`", "level of `scan`", "power"],
+        (cell(*each) for each in CELLS if wanted(" ".join(each[:2]), sys.argv[1:])),
+    )
