@@ -15,11 +15,11 @@ _SEPARATORS = {".tsv": "\t", ".txt": "\t", ".csv": ",", ".parquet": "", ".pq": "
 
 def require_writable(file: File, inputs: Iterable[File]) -> None:
     """Refuse a destination before the work that would fill it."""
-    if file.suffix not in _SEPARATORS or file.shown.endswith((".zip", ".bz2", ".xz")):
+    if file.suffix not in _SEPARATORS or file.compression not in (None, "gzip"):
         raise InputError(
             f"Name the table to write .tsv, .csv (either with .gz) or .parquet, not {file}."
         )
-    if file.url in {source.url for source in inputs} or file.is_folder():
+    if file.is_folder() or any(file.same_as(source) for source in inputs):
         raise InputError(f"{file} is an input or a folder, and will not be overwritten.")
     if file.local and not File.at(file.url.rpartition("/")[0] or "/").is_folder():
         raise InputError(f"The folder for {file} does not exist.")
@@ -27,23 +27,16 @@ def require_writable(file: File, inputs: Iterable[File]) -> None:
 
 def write(file: File, tables: Iterable[pd.DataFrame]) -> None:
     """The file appears, or is replaced, only once it is whole."""
-    system, path = file.located
+    separator = _SEPARATORS[file.suffix]
+    arrows = (_arrow(table) for table in tables)
     try:
-        with system.open(
-            f"{path}.partial", "wb", compression="gzip" if path.endswith(".gz") else None
-        ) as stream:
-            separator = _SEPARATORS[file.suffix]
-            arrows = (_arrow(table) for table in tables)
+        with file.replacing(compression=file.compression) as stream:
             if separator:
                 _write_text(stream, arrows, separator)
             else:
                 _write_parquet(stream, arrows)
-        system.mv(f"{path}.partial", path)
     except OSError as error:
         raise RunError(f"Cannot write {file}: {redact(str(error))}.") from None
-    finally:
-        if system.exists(f"{path}.partial"):
-            system.rm_file(f"{path}.partial")
 
 
 def _arrow(table: pd.DataFrame) -> Any:

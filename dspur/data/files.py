@@ -2,13 +2,17 @@
 
 import hashlib
 import importlib
+import io
 import os
 import re
+import shutil
+import signal
 import tempfile
+import threading
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -16,10 +20,19 @@ from typing import IO, Any
 
 import fsspec
 
-from dspur.errors import InputError, redact
+from dspur.errors import InputError, RunError, redact
 
 PathLike = str | os.PathLike[str]
 _HASHED_BYTES = 2**28
+_READ_BYTES = 2**22
+_COMPRESSIONS = {
+    ".gz": "gzip",
+    ".bgz": "gzip",
+    ".bz2": "bz2",
+    ".xz": "xz",
+    ".zip": "zip",
+    ".zst": "zstd",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,10 @@ class File:
         if isinstance(location, File):
             return location
         text = os.fspath(location)
+        if text.startswith("file://"):
+            from urllib.request import url2pathname
+
+            text = url2pathname(re.sub(r"^file://(localhost(?=/))?", "", text))
         return cls(text if "://" in text else str(Path(text).expanduser().absolute()), redact(text))
 
     def __str__(self) -> str:
@@ -58,28 +75,56 @@ class File:
         except (ImportError, ValueError) as error:
             raise InputError(f"Cannot open {self}: {error}") from None
 
+    @contextmanager
+    def reaching(self) -> Iterator[tuple[Any, str]]:
+        """`located`, for calls to a server, whose client may raise errors of any class."""
+        located = self.located
+        try:
+            yield located
+        except (FileNotFoundError, FileExistsError, InputError, RunError):
+            raise
+        except Exception as error:
+            if self.local:
+                raise
+            cause = redact(str(error) or type(error).__name__)
+            raise RunError(
+                f"Cannot reach {self}: {cause}. Check the address and your credentials."
+            ) from None
+
     @property
     def suffix(self) -> str:
         """The lower-case extension, under any compression."""
-        name = re.sub(r"\.(gz|bz2|xz|zip)$", "", self.shown.rstrip("/").lower())
-        return Path(name).suffix
+        name = Path(self.shown.lower())
+        return Path(name.stem).suffix if self.compression else name.suffix
+
+    @property
+    def compression(self) -> str | None:
+        """fsspec's name for the compression that the extension stands for."""
+        return _COMPRESSIONS.get(Path(self.shown).suffix.lower())
 
     def exists(self) -> bool:
-        system, path = self.located
-        return bool(system.exists(path))
+        with self.reaching() as (system, path):
+            return bool(system.exists(path))
 
     def is_folder(self) -> bool:
-        system, path = self.located
-        return bool(system.isdir(path))
+        with self.reaching() as (system, path):
+            return bool(system.isdir(path))
 
     def size(self) -> int:
-        system, path = self.located
-        return int(system.size(path))
+        with self.reaching() as (system, path):
+            return int(system.size(path))
+
+    def same_as(self, other: "File") -> bool:
+        """Whether the two are one file, however they are spelt or linked."""
+        if self.local and other.local and self.exists() and other.exists():
+            return Path(self.url).samefile(other.url)
+        return self.located == other.located
 
     def renamed(self, old: str, new: str) -> "File":
         """The file whose name ends in `new` where this one's ends in `old`."""
+        name, mark, query = (self.url, "", "") if self.local else self.url.partition("?")
         cut = -len(old) or None
-        return File(self.url[:cut] + new, self.shown[:cut] + new)
+        return File(name[:cut] + new + mark + query, self.shown[:cut] + new)
 
     def child(self, name: str) -> "File":
         return File(f"{self.url.rstrip('/')}/{name}", f"{self.shown.rstrip('/')}/{name}")
@@ -89,51 +134,123 @@ class File:
             raise InputError(f"{self} does not exist.")
         return self
 
-    def open(self, mode: str = "rb") -> Any:
-        system, path = self.located
-        return system.open(path, mode)
+    def remove(self) -> None:
+        """Remove the file, if it is there."""
+        with suppress(FileNotFoundError), self.reaching() as (system, path):
+            system.rm_file(path)
+
+    def open(self, mode: str = "rb", **options: Any) -> Any:
+        with self.reaching() as (system, path):
+            return system.open(path, mode, **options)
 
     def read(self, start: int, stop: int) -> bytes:
-        system, path = self.located
-        data: bytes = system.cat_file(path, start=start, end=stop)
+        with self.reaching() as (system, path):
+            data: bytes = system.cat_file(path, start=start, end=stop)
         if len(data) != stop - start:
             raise InputError(f"{self} ends early: it is truncated, or changed during the run.")
         return data
 
+    def decompressed(self) -> Any:
+        """A stream of the bytes under any compression."""
+        self.require()
+        if self.compression != "zstd":
+            return self.open(compression=self.compression)
+        import pyarrow  # fsspec would need another package for it
+
+        return pyarrow.CompressedInputStream(self.open(), "zstd")
+
     @contextmanager
     def text(self) -> Iterator[IO[str]]:
-        system, path = self.require().located
         try:
-            with system.open(
-                path, "rt", compression="infer", encoding="utf-8-sig", newline=""
-            ) as stream:
-                yield stream
+            with (
+                self.decompressed() as data,
+                io.TextIOWrapper(data, "utf-8-sig", newline="") as text,
+            ):
+                yield text
         except UnicodeDecodeError:
             raise InputError(f"{self} is not UTF-8 text. Save it as UTF-8.") from None
         except (EOFError, OSError, zlib.error) as error:
             raise InputError(f"{self} cannot be read to its end: {error}.") from None
 
+    @contextmanager
+    def replacing(self, **options: Any) -> Iterator[IO[bytes]]:
+        """A stream whose bytes become this file, or replace it, only once they are whole."""
+        partial = self.renamed("", f".{os.urandom(4).hex()}.partial")
+        system, path = self.located
+        try:
+            with partial.open("wb", **options) as stream:
+                yield stream
+            system.mv(partial.located[1], path)
+        finally:
+            partial.remove()
 
-def fingerprint(files: Iterable[File]) -> str:
-    """A hash of the contents or, past 256 MB, of each file's size and time of change."""
+
+def fingerprint(files: Iterable[File], thorough: bool = False) -> str:
+    """A hash of files and folders: of their contents, up to 256 MB each or if `thorough`.
+
+    Beyond that it is of each file's size and time of change, and of its first and last bytes.
+    """
     digest = hashlib.sha256()
     for file in files:
-        system, path = file.located
-        found = system.find(path, detail=True) if file.is_folder() else {path: system.info(path)}
-        small = sum(entry["size"] for entry in found.values()) <= _HASHED_BYTES
-        for name, entry in sorted(found.items()):
-            stamp = [entry.get(key) for key in ("size", "mtime", "ETag", "etag")]
-            digest.update(system.cat_file(name) if small else repr(stamp).encode())
+        with file.reaching() as (system, path):
+            system.invalidate_cache()
+            is_folder = system.isdir(path)
+            found = system.find(path, detail=True) if is_folder else {path: system.info(path)}
+            is_small = sum(entry["size"] or 0 for entry in found.values()) <= _HASHED_BYTES
+            for name, entry in sorted(found.items()):
+                digest.update(repr((name.removeprefix(path), entry["size"])).encode())
+                if is_small or thorough:
+                    with system.open(name, "rb") as stream:
+                        while data := stream.read(_READ_BYTES):
+                            digest.update(data)
+                    continue
+                digest.update(repr([entry.get(key) for key in ("mtime", "ETag", "etag")]).encode())
+                if not is_folder:
+                    digest.update(file.read(0, _READ_BYTES))
+                    digest.update(file.read(entry["size"] - _READ_BYTES, entry["size"]))
     return digest.hexdigest()
 
 
 class Scratch:
-    """A temporary folder that lasts as long as the object that made it, not its pickled copies."""
+    """A temporary folder that lasts as long as the object that made it, not its copies."""
 
     def __init__(self) -> None:
-        folder = tempfile.TemporaryDirectory(prefix="dspur-")
-        self.folder = File(folder.name, "the temporary copy of the design")
-        weakref.finalize(self, folder.cleanup)
+        with self.writing():
+            path = tempfile.mkdtemp(prefix="dspur-")
+        self.folder = File(path, "the temporary copy of the design")
+        _SCRATCH_OWNERS[path] = os.getpid()
+        weakref.finalize(self, _remove_scratch, path)
+        # By default SIGTERM, as from a batch system, ends Python without running finalisers.
+        unhandled = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        if unhandled and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, _terminate)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Name the temporary folder if a write to it fails."""
+        try:
+            yield
+        except OSError as error:
+            raise RunError(
+                f"Cannot write a copy of the design to the temporary folder "
+                f"{tempfile.gettempdir()}: {error.strerror or error}. "
+                "Set TMPDIR to a folder with more room."
+            ) from None
+
+
+_SCRATCH_OWNERS: dict[str, int] = {}  # a forked child must leave its parent's folders alone
+
+
+def _remove_scratch(path: str) -> None:
+    if _SCRATCH_OWNERS.pop(path, None) == os.getpid():
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _terminate(number: int, _frame: object) -> None:
+    for path in list(_SCRATCH_OWNERS):
+        _remove_scratch(path)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
 
 
 def extra(module: str, name: str) -> ModuleType:

@@ -21,25 +21,28 @@ class Raw(Source):
         self, file: File, offset: int, shape: tuple[int, int], dtype: Any, by_feature: bool
     ) -> None:
         self.file, self.offset, self.by_feature = file, offset, by_feature
-        self.shape, self.dtype, self.files = shape, np.dtype(dtype), [file]
-        self.scratch: Scratch | None = None
+        self.shape = shape
+        self.dtype = np.dtype(dtype)
+        self.files = [file]
 
     def read(self, start: int, stop: int) -> Block:
-        (n, p), size = self.shape, self.dtype.itemsize
+        n, p = self.shape
+        size = self.dtype.itemsize
         if self.by_feature:
             data = self.file.read(self.offset + start * n * size, self.offset + stop * n * size)
             return np.frombuffer(data, self.dtype).reshape(-1, n).T
         if not self.file.local:
-            system, path = self.file.located
             firsts = [self.offset + (row * p + start) * size for row in range(n)]
             lasts = [first + (stop - start) * size for first in firsts]
-            rows = system.cat_ranges([path] * n, firsts, lasts, on_error="raise")
+            with self.file.reaching() as (system, path):
+                rows = system.cat_ranges([path] * n, firsts, lasts, on_error="raise")
             return np.frombuffer(b"".join(rows), self.dtype).reshape(n, -1)
         # Mapped pages count as the process's memory, so only a stripe of rows is mapped at once.
-        block, height = np.empty((n, stop - start), self.dtype), max(1, _MAPPED_BYTES // (p * size))
+        block = np.empty((n, stop - start), self.dtype)
+        height = max(1, _MAPPED_BYTES // (p * size))
         for row in range(0, n, height):
-            shape, offset = (min(height, n - row), p), self.offset + row * p * size
-            stripe = np.memmap(self.file.url, self.dtype, "r", offset, shape)
+            offset = self.offset + row * p * size
+            stripe = np.memmap(self.file.url, self.dtype, "r", offset, (min(height, n - row), p))
             block[row : row + height] = stripe[:, start:stop]
         return block
 
@@ -73,7 +76,8 @@ class Spool:
             self.breadth, self.dtype = stripe.shape[1], stripe.dtype
             if self.scratch or self.height * stripe[0].nbytes > MEMORY_BYTES:
                 self.scratch = self.scratch or Scratch()
-                with self.scratch.folder.child("values").open("ab") as stream:
+                copy = self.scratch.folder.child("values")
+                with self.scratch.writing(), copy.open("ab") as stream:
                     while self.held:
                         stream.write(np.ascontiguousarray(self.held.pop(0)).data)
 

@@ -1,6 +1,5 @@
 """Where a design's numbers come from: anything that can read a range of columns."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -8,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dspur.data.files import File, fingerprint
+from dspur.data.files import File, Scratch, fingerprint
 from dspur.kernels.blocks import Array, Block, Packed, concatenate, select
+from dspur.kernels.layout import digest
 
 BLOCK_BYTES = 2**24
 Transform = Callable[[Block, Array], Array]
@@ -20,7 +20,9 @@ class Source(ABC):
 
     shape: tuple[int, int]
     dtype: np.dtype[Any]
-    files: Sequence[File] = ()
+    files: Sequence[File] = ()  # where it came from
+    scratch: Scratch | None = None  # a temporary copy, which is read in place of the files
+    notes: tuple[str, ...] = ()  # for the user, on how it is read
     in_memory = False
     packed = False
     grain = 1  # columns that are stored, and so best read, together
@@ -45,28 +47,35 @@ class Source(ABC):
             yield low, self.read(low, high)
 
     def take(self, columns: Array) -> Block:
-        """Some columns, in rising order. Each stretch that holds any is read once."""
+        """Some columns, in rising order. Each block that holds any is read once."""
         runs = np.split(columns, np.flatnonzero(np.diff(columns // self.width)) + 1)
         parts: Iterator[Any] = (select(self.read(r[0], r[-1] + 1), r - r[0]) for r in runs)
         if not self.packed:
             return concatenate(list(parts))
         # Pools gather a good share of a task's memory, so they are not held twice.
-        codes, done = np.empty((len(columns), -(-self.shape[0] // 4)), np.uint8), 0
+        codes = np.empty((len(columns), -(-self.shape[0] // 4)), np.uint8)
+        done = 0
         for part in parts:
-            codes[done : done + part.shape[1]], done = part.codes, done + part.shape[1]
+            codes[done : done + part.shape[1]] = part.codes
+            done += part.shape[1]
         return Packed(codes, self.shape[0])
 
     def part(self, start: int, stop: int) -> "Source":
         """Columns start..stop as a source of their own."""
         return Window(self, start, stop)
 
-    def fingerprint(self) -> str:
-        if self.files:
-            return fingerprint(self.files)
-        digest = hashlib.sha256()
-        for _, block in self.blocks(0, self.shape[1]):
-            digest.update(np.ascontiguousarray(np.transpose(block)).data)  # type: ignore[arg-type]
-        return digest.hexdigest()
+    def fingerprint(self, thorough: bool = False) -> str:
+        """A hash of what `read` reads. With `thorough`, even large files are hashed whole."""
+        if self.in_memory or not (self.files or self.scratch):
+            p = self.shape[1]
+            width = max(1, BLOCK_BYTES // self.column_bytes // self.grain) * self.grain
+            blocks = (self.read(low, min(low + width, p)) for low in range(0, p, width))
+            return digest(*map(digest_of, blocks))
+        # One file can be read in several ways: another layer, or the other way round.
+        settings = sorted(item for item in vars(self).items() if isinstance(item[1], int | str))
+        if self.scratch:
+            return digest(fingerprint([self.scratch.folder], thorough=True), self.dtype, settings)
+        return digest(fingerprint(self.files, thorough), self.dtype, settings)
 
 
 class Dense(Source):
@@ -75,7 +84,9 @@ class Dense(Source):
     in_memory = True
 
     def __init__(self, values: Array) -> None:
-        self.values, self.shape, self.dtype = values, (len(values), values.shape[1]), values.dtype
+        self.values = values
+        self.shape = len(values), values.shape[1]
+        self.dtype = values.dtype
 
     def read(self, start: int, stop: int) -> Block:
         return self.values[:, start:stop]
@@ -97,7 +108,9 @@ class Sparse(Source):
     in_memory = True
 
     def __init__(self, matrix: Any) -> None:
-        self.matrix, self.shape, self.dtype = matrix.tocsc(), matrix.shape, matrix.dtype
+        self.matrix = matrix.tocsc()
+        self.shape = matrix.shape
+        self.dtype = matrix.dtype
 
     def read(self, start: int, stop: int) -> Block:
         return self.matrix[:, start:stop].toarray(order="F")
@@ -108,31 +121,42 @@ class Sparse(Source):
     def part(self, start: int, stop: int) -> Source:
         return Sparse(self.matrix[:, start:stop])
 
+    def fingerprint(self, thorough: bool = False) -> str:
+        matrix = self.matrix
+        return digest(matrix.indptr, matrix.indices, matrix.data)
+
 
 class Chunked(Source):
     """A Dask array. The engine takes its chunks as tasks, and never calls `read`."""
 
     def __init__(self, array: Any) -> None:
-        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+        self.array = array
+        self.shape = array.shape
+        self.dtype = array.dtype
         self.grain = max(array.chunks[1])
 
     def read(self, start: int, stop: int) -> Block:
         return dense(self.array[:, start:stop].compute())
-
-    def fingerprint(self) -> str:
-        return str(self.array.name)
 
 
 class Window(Source):
     """A range of another source's columns."""
 
     def __init__(self, source: Source, start: int, stop: int) -> None:
-        self.source, self.start = source, start
-        self.shape, self.dtype = (source.shape[0], stop - start), source.dtype
-        self.packed, self.grain, self.files = source.packed, source.grain, source.files
+        self.source = source
+        self.start = start
+        self.shape = source.shape[0], stop - start
+        self.dtype = source.dtype
+        self.packed = source.packed
+        self.grain = source.grain
+        self.files = source.files
+        self.notes = source.notes
 
     def read(self, start: int, stop: int) -> Block:
         return self.source.read(self.start + start, self.start + stop)
+
+    def fingerprint(self, thorough: bool = False) -> str:
+        return digest(self.source.fingerprint(thorough), self.start, self.shape)
 
 
 class Mapped(Source):
@@ -142,7 +166,8 @@ class Mapped(Source):
 
     def __init__(self, source: Source, function: Transform, n: int, first: int) -> None:
         self.source, self.function, self.first = source, function, first
-        self.shape, self.grain = (n, source.shape[1]), source.grain
+        self.shape = n, source.shape[1]
+        self.grain = source.grain
 
     def read(self, start: int, stop: int) -> Block:
         return self.function(self.source.read(start, stop), self.first + np.arange(start, stop))
@@ -163,6 +188,7 @@ class SideBySide(Source):
         self.in_memory = any(part.in_memory for part in parts)
         self.grain = max(part.grain for part in parts)
         self.files = [file for part in parts for file in part.files]
+        self.notes = tuple(note for part in parts for note in part.notes)
 
     def _cut(self, start: int, stop: int) -> Iterator[tuple[Source, int, int]]:
         for part, (low, high) in zip(self.parts, pairwise(self.bounds), strict=True):
@@ -174,6 +200,16 @@ class SideBySide(Source):
 
     def part(self, start: int, stop: int) -> Source:
         return SideBySide([part.part(low, high) for part, low, high in self._cut(start, stop)])
+
+    def fingerprint(self, thorough: bool = False) -> str:
+        return digest(*(part.fingerprint(thorough) for part in self.parts))
+
+
+def digest_of(block: Block) -> str:
+    """A hash of a block's values, whatever their order in memory."""
+    if isinstance(block, Packed):
+        return digest(block.codes)
+    return digest(block.T, block.dtype.str)
 
 
 def dense(values: Any) -> Array:

@@ -1,16 +1,17 @@
 """`dspur.convert`: write any design once to a compact Zarr store, chunked along its features."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import zarr
-from zarr.codecs import BloscCodec
 
+from dspur.data import zarr_arrays
 from dspur.data.design import Design
 from dspur.data.files import File, PathLike
-from dspur.data.formats.zarrs import DESIGN_FORMAT, write_table
+from dspur.data.formats.zarrs import DESIGN_FORMAT
 from dspur.data.opening import open_design
+from dspur.data.sources import Source
+from dspur.data.zarr_tables import write_table
 from dspur.engine.lease import Lease
 from dspur.engine.passes import Blocks, each_span
 from dspur.engine.runner import running
@@ -19,7 +20,8 @@ from dspur.engine.store import attributes, writing
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array, Packed, unpack
 
-_CHUNK_BYTES, _SPAN_BYTES = 2**22, 2**25
+_CHUNK_BYTES = 2**22
+_SPAN_BYTES = 2**25
 
 
 def convert(
@@ -31,49 +33,55 @@ def convert(
     `source` and the other keywords are those of `dspur.open`.
     """
     file = File.at(store)
-    if (attributes(file, "dspur_design") or {}).get("complete"):
-        raise InputError(f"{file} already holds a converted design. It was left untouched.")
+    _require_free(file)
     design = open_design(source, **reading)
-    (n, p), packed = design.shape, design.source.packed
     about: dict[str, Any] = {
         "format_version": DESIGN_FORMAT,
-        "shape": [n, p],
+        "shape": list(design.shape),
         "genotypes": design.genotypes,
+        "notes": list(dict.fromkeys([*design.notes, *design.source.notes])),
+        "complete": False,
     }
     with running(scheduler, progress) as runner:
         shards = Shards.of(design.source, runner)
-        with writing(file), Lease(file):
-            root = zarr.open_group(
-                file.url, mode="a", attributes={"dspur_design": about | {"complete": False}}
-            )
+        with writing(file), Lease(file) as lease:
+            _require_free(file)  # another process may have finished meanwhile
+            root = zarr.open_group(file.url, mode="a", attributes={"dspur_design": about})
             for name in ("calls", "values", "samples", "features", "phenotypes"):
-                if name in root:  # from a conversion that was cut short
-                    del root[name]
-            width = min(p, max(1, _CHUNK_BYTES // design.source.column_bytes))
-            array = root.create_array(
-                "calls" if packed else "values",
-                shape=(p, -(-n // 4)) if packed else (n, p),
-                chunks=(width, -(-n // 4)) if packed else (n, width),
-                dtype=np.uint8 if packed else design.source.dtype.newbyteorder("="),
-                dimension_names=["feature", "byte"] if packed else ["sample", "feature"],
-                compressors=BloscCodec(
-                    cname="lz4" if packed else "zstd", clevel=1, shuffle="shuffle"
-                ),
-            )
-            # Only this process writes, and only whole chunks, so no chunk has two writers.
-            most = max(1, _SPAN_BYTES // design.source.column_bytes)
-            start = 0
-            for rows in _in_multiples(
-                each_span(shards, "Converting", _by_feature, packed, most=most), width
-            ):
-                if packed:
-                    array[start : start + len(rows)] = rows
-                else:
-                    array[:, start : start + len(rows)] = rows.T
-                start += len(rows)
-            _write_labels(root, design)
-            root.attrs["dspur_design"] = about | {"complete": True}
+                del root[name]  # from a conversion that was cut short
+            _write_values(root, design.source, shards, lease)
+            tables = _write_tables(root, design)
+            lease.check()
+            root.attrs["dspur_design"] = about | {"tables": tables, "complete": True}
     return open_design(store)
+
+
+def _require_free(file: File) -> None:
+    if (attributes(file, "dspur_design") or {}).get("complete"):
+        raise InputError(f"{file} already holds a converted design. It was left untouched.")
+
+
+def _write_values(root: zarr.Group, source: Source, shards: Shards, lease: Lease) -> None:
+    n, p = source.shape
+    width = max(1, _CHUNK_BYTES // source.column_bytes)
+    if source.packed:
+        stride = -(-n // 4)
+        axes = ["feature", "byte"]
+        array = zarr_arrays.create(
+            root, "calls", (p, stride), np.dtype("u1"), (width, stride), axes
+        )
+    else:
+        axes = ["sample", "feature"]
+        array = zarr_arrays.create(root, "values", (n, p), source.dtype, (n, width), axes, "zstd")
+    most = max(1, _SPAN_BYTES // source.column_bytes)
+    pieces = each_span(shards, "Converting", _by_feature, source.packed, most=most)
+    # Only this process writes, and only whole chunks, so no chunk has two writers.
+    for features, rows in zarr_arrays.in_whole_chunks(pieces, width):
+        lease.check()
+        if source.packed:
+            array[features] = rows
+        else:
+            array[:, features] = rows.T
 
 
 def _by_feature(blocks: Blocks, packed: bool) -> Array:
@@ -82,22 +90,14 @@ def _by_feature(blocks: Blocks, packed: bool) -> Array:
     )
 
 
-def _in_multiples(pieces: Iterator[Array], unit: int) -> Iterator[Array]:
-    held: list[Array] = []
-    for piece in pieces:
-        rows = np.concatenate([*held, piece])
-        whole = len(rows) // unit * unit
-        held = [rows[whole:]]
-        if whole:
-            yield rows[:whole]
-    yield from (rows for rows in held if len(rows))
-
-
-def _write_labels(root: Any, design: Design) -> None:
-    write_table(root.create_group("phenotypes"), design.phenotypes)
+def _write_tables(root: zarr.Group, design: Design) -> list[str]:
+    n, p = design.shape
+    write_table(root, "phenotypes", [design.phenotypes], n)
+    tables = ["phenotypes"]
     if design.ids is not None and not design.numbered:
-        write_table(root.create_group("samples"), design.ids)
+        write_table(root, "samples", [design.ids], n)
+        tables.append("samples")
     if design.labels.readers:
-        group = root.create_group("features")
-        for table in design.labels.chunks():
-            write_table(group, table, int(table.index[0]), design.shape[1])
+        write_table(root, "features", design.labels.chunks(), p)
+        tables.append("features")
+    return tables

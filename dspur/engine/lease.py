@@ -13,13 +13,22 @@ import psutil
 from dspur.data.files import File
 from dspur.errors import RunError
 
-NAME = "lock"
-_BEAT, _EXPIRY = 10, 60  # seconds
+_NAME = "lock"
+_BEAT = 10  # seconds
+_EXPIRY = 60
+Holder = dict[str, Any]
+
+
+def is_lock(name: str) -> bool:
+    return name.replace(".takeover", "") == _NAME
 
 
 class Lease:
+    """The system's own file locks reach neither S3 nor, on many clusters, the next machine."""
+
     def __init__(self, store: File) -> None:
-        self.store, self.file = store, store.child(NAME)
+        self.store = store
+        self.file = store.child(_NAME)
         self.me = {
             "token": uuid.uuid4().hex,
             "host": socket.gethostname(),
@@ -33,15 +42,7 @@ class Lease:
         system, path = self.store.located
         if self.store.local:
             system.makedirs(path, exist_ok=True)
-        if (holder := self._holder()) is not None:
-            if self._alive(holder):
-                raise self._taken(holder)
-            if self._holder() == holder:
-                system.rm_file(self.file.located[1])
-        try:
-            self._write("xb")
-        except FileExistsError:
-            raise self._taken(self._holder() or {}) from None
+        self._acquire(self.file)
         self.beats.start()
         return self
 
@@ -50,34 +51,38 @@ class Lease:
         self.beats.join()
         with suppress(OSError, RunError):
             self.check()
-            system, path = self.file.located
-            system.rm_file(path)
+            self.file.remove()
 
     def check(self) -> None:
         """Stop a writer that slept through its lease before it writes over its successor."""
-        if (holder := self._holder() or {}).get("token") != self.me["token"]:
+        if (holder := _holder(self.file) or {}).get("token") != self.me["token"]:
             raise self._taken(holder)
 
-    def _taken(self, holder: dict[str, Any]) -> RunError:
+    def _acquire(self, file: File) -> None:
+        if (holder := _holder(file)) is not None:
+            if self._alive(holder):
+                raise self._taken(holder)
+            # Of two runs that find the same dead holder, one must not remove the other's new lock.
+            takeover = file.renamed("", ".takeover")
+            self._acquire(takeover)
+            try:
+                if _holder(file) == holder:
+                    file.remove()
+            finally:
+                takeover.remove()
+        try:
+            self._write(file, "xb")
+        except FileExistsError:
+            raise self._taken(_holder(file) or {}) from None
+
+    def _taken(self, holder: Holder) -> RunError:
         who = f" (process {holder['pid']} on {holder['host']})" if "pid" in holder else ""
         return RunError(
             f"Another run is writing to {self.store}{who}. If it has died, its lock expires "
             f"within {_EXPIRY} s."
         )
 
-    def _holder(self) -> dict[str, Any] | None:
-        system, path = self.file.located
-        for _ in range(20):  # a lock that is being written is empty for an instant
-            system.invalidate_cache()
-            try:
-                return dict(json.loads(system.cat_file(path)))
-            except FileNotFoundError:
-                return None
-            except ValueError:
-                time.sleep(0.05)
-        return {"time": 0}
-
-    def _alive(self, holder: dict[str, Any]) -> bool:
+    def _alive(self, holder: Holder) -> bool:
         if holder.get("host") != self.me["host"]:
             return bool(time.time() - holder["time"] < _EXPIRY)
         try:
@@ -87,13 +92,27 @@ class Lease:
         except psutil.NoSuchProcess:
             return False
 
-    def _write(self, mode: str) -> None:
+    def _write(self, file: File, mode: str) -> None:
         # Writing in place needs no new space, so a full disk does not cost the lease.
-        with self.file.open(mode) as stream:
+        with file.open(mode) as stream:
             stream.write(json.dumps({**self.me, "time": int(time.time())}).encode())
 
     def _beat(self) -> None:
         while not self.ended.wait(_BEAT):
             with suppress(OSError, RunError):
                 self.check()
-                self._write("r+b" if self.file.local else "wb")
+                self._write(self.file, "r+b" if self.file.local else "wb")
+
+
+def _holder(file: File) -> Holder | None:
+    for _ in range(20):  # a lock that is being written is empty for an instant
+        try:
+            with file.reaching() as (system, path):
+                system.invalidate_cache()
+                written = system.cat_file(path)
+        except FileNotFoundError:
+            return None
+        with suppress(ValueError):
+            return dict(json.loads(written))
+        time.sleep(0.05)
+    return {"time": 0}

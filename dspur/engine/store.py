@@ -2,38 +2,33 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
 
-import numpy as np
-import pandas as pd
 import zarr
 
+import dspur
 from dspur.data.files import File, PathLike
-from dspur.data.formats.zarrs import read_table, write_table
-from dspur.engine import lease
+from dspur.engine import lease, trees
 from dspur.engine.journal import Journal
+from dspur.engine.trees import Tree
 from dspur.errors import InputError, RunError, listed, redact
 
-FORMAT = 1
-Tree = dict[str, Any]
+FORMAT = 2
+_MOST_APART = 10  # results with a group each, which costs about 40 files
 
 
 def attributes(file: File, key: str) -> Tree | None:
     """What dspur recorded under `key`; None for an empty place. Anything else is refused."""
-    system, path = file.located
-    try:
+    with file.reaching() as (system, path):
         system.invalidate_cache()
         if not system.exists(path):
             return None
         if system.isdir(path):
             names = {name.rstrip("/").rpartition("/")[2] for name in system.ls(path, detail=False)}
-            if all(name in ("", lease.NAME) or name.endswith(".partial") for name in names):
+            if all(not name or lease.is_lock(name) or name.endswith(".partial") for name in names):
                 return None
-            if "zarr.json" in names:
+            with suppress(FileNotFoundError, KeyError, ValueError):
                 return dict(json.loads(system.cat_file(f"{path}/zarr.json"))["attributes"][key])
-    except (KeyError, ValueError):
-        pass
     what = "a store of dspur's results" if key == "dspur" else "a design that dspur converted"
     raise InputError(f"{file} exists and is not {what}. It was left untouched.")
 
@@ -65,8 +60,20 @@ class Store:
         """Whether this very job is finished here. Another job's store is refused."""
         if self.about is None:
             return False
-        stored, job = self.about["job"], json.loads(json.dumps(job))
-        # An option that a later release added is unset in a store that does not mention it.
+        release = self.about["versions"]["dspur"]
+        if self.about["format_version"] < FORMAT or release != dspur.__version__:
+            kept = (
+                " dspur report and dspur.load still read its result."
+                if self.about["complete"]
+                else ""
+            )
+            raise InputError(
+                f"{self.file} belongs to a different job, and was left untouched: another release "
+                f"of dspur ({release}) wrote it, and its methods may differ from this one's.{kept} "
+                "Give this job a store of its own."
+            )
+        stored = self.about["job"]
+        job = json.loads(json.dumps(job))
         changed = [key for key in {**stored, **job} if stored.get(key) != job.get(key)]
         if resamples < self.about["n_resamples"]:
             changed.append(f"n_resamples, which was {self.about['n_resamples']} and can only grow")
@@ -100,11 +107,17 @@ class Store:
     def finish(self, results: list[Tree], several: bool) -> None:
         with self._writing():
             self.root.attrs["dspur"] = self.next
-            group = self.root.create_group("results", overwrite=True)
-            for number, tree in enumerate(results):
-                _write(group, str(number), tree)
+            del self.root["results"]
+            del self.root["stacked"]
+            is_stacked = len(results) > _MOST_APART
+            if is_stacked:
+                trees.write_stacked(self.root.create_group("stacked"), results)
+            else:
+                trees.write_apart(self.root.create_group("results"), results)
+            self.lease.check()
             done = {"complete": True, "count": len(results), "several": several}
-            self.root.attrs["dspur"] = self.about = {**self.next, **done}
+            self.about = self.next | done | {"stacked": is_stacked}
+            self.root.attrs["dspur"] = self.about
 
     def results(self) -> tuple[list[Tree], bool]:
         """The stored results, and whether they are a mapping by response."""
@@ -115,49 +128,17 @@ class Store:
                 f"The run in {self.file} is unfinished. Repeat the command that began it to resume."
             )
         try:
-            group = zarr.open_group(self.file.url, mode="r", path="results")
-            return [_read(group[str(i)]) for i in range(self.about["count"])], self.about["several"]
-        except (KeyError, FileNotFoundError, RuntimeError) as error:
-            raise InputError(
-                f"{self.file} is damaged: part of it cannot be read ({error})."
-            ) from None
+            root = zarr.open_group(self.file.url, mode="r")
+            if self.about.get("stacked"):
+                found = trees.read_stacked(root["stacked"])
+            else:
+                found = trees.read_apart(root["results"], self.about["count"])
+        except (KeyError, FileNotFoundError, json.JSONDecodeError) as error:
+            raise InputError(f"{self.file} is damaged: part of it is missing ({error}).") from None
+        return found, self.about["several"]
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         with writing(self.file):
             self.lease.check()
             yield
-
-
-def _is_bulky(value: object) -> bool:
-    if isinstance(value, dict):
-        return any(map(_is_bulky, value.values()))
-    return isinstance(value, np.ndarray | pd.DataFrame)
-
-
-def _write(parent: Any, name: str, value: Any) -> None:
-    """Arrays and tables become Zarr arrays; everything else is an attribute of its group."""
-    if isinstance(value, np.ndarray):
-        axes = [f"{name}_{axis}" for axis in range(value.ndim)]
-        if parent.basename == "samples":  # the nulls differ in their number of replicates
-            axes = [f"{name}_replicate", "size"]
-        chunks = tuple(max(1, min(length, 2**16)) for length in value.shape)
-        parent.create_array(name, data=value, chunks=chunks, dimension_names=axes)
-    elif isinstance(value, pd.DataFrame):
-        write_table(parent.create_group(name), value)
-    else:
-        bulky = [key for key in value if _is_bulky(value[key])]
-        small = {key: item for key, item in value.items() if key not in bulky}
-        group = parent.create_group(name, attributes={**small, "members": bulky})
-        for key in bulky:
-            _write(group, key, value[key])
-
-
-def _read(node: Any) -> Any:
-    if isinstance(node, zarr.Array):
-        return node[...]
-    tree = dict(node.attrs)
-    if "members" not in tree:
-        return read_table(node)
-    members = tree.pop("members")
-    return tree | {key: _read(node[key]) for key in members}

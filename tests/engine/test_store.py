@@ -55,7 +55,7 @@ def test_plain_zarr_reads_a_store(study, tmp_path):
     root = zarr.open_group(tmp_path / "run", mode="r")
     about = root.attrs["dspur"]
     assert (about["format_version"], about["job"]["seed"], about["versions"]["numpy"]) == (
-        1,
+        2,
         5,
         np.__version__,
     )
