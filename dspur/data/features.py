@@ -112,7 +112,8 @@ class FeatureSpool:
         self.rows.extend(rows)
         if len(self.rows) >= CHUNK:
             self.pieces.append(self.scratch.folder.child(f"{self.count}.arrow").url)
-            self.tabulate(self.rows).to_feather(self.pieces[-1])
+            with self.scratch.writing():
+                self.tabulate(self.rows).to_feather(self.pieces[-1])
             self.count += len(self.rows)
             self.rows = []
 

@@ -1,9 +1,21 @@
-"""Places on a genome."""
+"""Places on a genome: chromosomes, a map that gives them to features, and the features to test."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dspur.data import selections
+from dspur.data.design import Design
+from dspur.data.features import Features
+from dspur.errors import InputError, listed, option
 from dspur.kernels.blocks import Array
+
+_PLINK_NUMBERS = {"X": "23", "Y": "24", "XY": "25", "MT": "26"}
+_REGION = re.compile(r"(?P<chromosome>[^:]+)(:(?P<start>[\d,_]+)[-–](?P<stop>[\d,_]+))?")
 
 
 def chromosome_key(names: pd.Series) -> Array:
@@ -11,3 +23,135 @@ def chromosome_key(names: pd.Series) -> Array:
     codes, distinct = pd.factorize(names.astype(str))
     bare = distinct.str.strip().str.upper().str.replace(r"^(CHR)?0*(?=.)", "", regex=True)
     return np.array(["MT" if name == "M" else name for name in bare], object)[codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Chromosomes:
+    """Run i of a design's columns, from `bounds[i]` to the next, lies on `names[i]`."""
+
+    names: Array
+    bounds: Array
+
+    @classmethod
+    def of(cls, features: Features) -> "Chromosomes | None":
+        names, starts = [], []
+        for table in features.chunks():
+            if "chromosome" not in table:
+                return None
+            keys = chromosome_key(table["chromosome"])
+            first = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+            names.append(keys[first])
+            starts.append(table.index[first])
+        return cls(np.concatenate(names), np.concatenate([*starts, [features.count]]))
+
+    @property
+    def distinct(self) -> list[str]:
+        return list(dict.fromkeys(self.names))
+
+    def columns(self, names: list[str]) -> Array:
+        """A mask of the columns on some chromosomes."""
+        return np.repeat(np.isin(self.names, names), np.diff(self.bounds))
+
+    def named(self, name: str) -> str:
+        """The design's own name for a chromosome: X may be 23, unless that is an autosome."""
+        present = self.distinct
+        human = not any(each.isdigit() and int(each) > 26 for each in present)
+        if name not in present and human:
+            for letter, number in _PLINK_NUMBERS.items():
+                if name in (letter, number):
+                    return number if name == letter else letter
+        return name
+
+    @property
+    def sex_linked(self) -> list[str]:
+        return [name for name in map(self.named, "XY") if name in self.names]
+
+
+@dataclass(frozen=True)
+class Region:
+    """A chromosome, or its positions from `start` to `stop` inclusive."""
+
+    chromosome: str
+    start: float = -np.inf
+    stop: float = np.inf
+
+    @classmethod
+    def parse(cls, text: object) -> "Region":
+        found = _REGION.fullmatch(re.sub(r"\s", "", str(text)))
+        if not found:
+            raise InputError(
+                f"A region is a chromosome, or a range such as 6:25000000-34000000, not {text!r}."
+            )
+        (name,) = chromosome_key(pd.Series([found["chromosome"]]))
+        if not found["start"]:
+            return cls(name)
+        start, stop = (int(re.sub(r"\D", "", found[end]) or 0) for end in ("start", "stop"))
+        if start > stop:
+            raise InputError(f"The region {text} ends before it starts.")
+        return cls(name, start, stop)
+
+    def holds(self, table: pd.DataFrame) -> Array:
+        inside = chromosome_key(table["chromosome"]) == self.chromosome
+        if self.stop == np.inf:
+            return inside
+        if "position" not in table:
+            raise InputError("The features have no positions, so a region must be a chromosome.")
+        return inside & table["position"].between(self.start, self.stop).to_numpy()
+
+
+def unwanted(design: Design, extract: Any, region: Any) -> Array:
+    """Sorted positions of the features that are not in `extract`, or are outside every `region`."""
+    if extract is None and region is None:
+        return np.empty(0, np.int64)
+    wanted = np.ones(design.shape[1], bool)
+    if extract is not None:
+        wanted[:] = False
+        wanted[selections.excluded(extract, design)] = True
+    if region is not None:
+        wanted &= _inside(design, region if isinstance(region, list | tuple) else [region])
+    if not wanted.any():
+        raise InputError(f"No feature is left by {option('extract')} and {option('region')}.")
+    return np.flatnonzero(~wanted)
+
+
+def _inside(design: Design, texts: list[Any] | tuple[Any, ...]) -> Array:
+    chromosomes = Chromosomes.of(design.labels)
+    if chromosomes is None:
+        raise InputError(
+            f"{option('region')} needs the features' chromosomes, and {design.name} has none. "
+            f"Give them with {option('feature_map')}."
+        )
+    regions = [Region.parse(text) for text in texts]
+    regions = [replace(each, chromosome=chromosomes.named(each.chromosome)) for each in regions]
+    tables = design.labels.chunks()
+    inside = np.hstack([[each.holds(table) for each in regions] for table in tables])
+    for text, found in zip(texts, inside, strict=True):
+        if not found.any():
+            raise InputError(
+                f"No feature lies in the region {text}. "
+                f"The design's chromosomes are {listed(chromosomes.distinct)}."
+            )
+    return inside.any(axis=0)
+
+
+def poorly_imputed(design: Design, min_info: float) -> tuple[Array, float]:
+    """The variants whose score in the file is under `min_info`, and the limit left to apply.
+
+    That limit is on MaCH's r² of the dosages, and is 0 unless the file has no scores.
+    """
+    if not min_info:
+        return np.empty(0, np.int64), 0.0
+    if found := list(_scored_under(design.labels, min_info)):
+        return np.concatenate(found), 0.0
+    if design.source.packed:
+        raise InputError(
+            f"{option('min_info')} needs dosages or imputation scores, and {design.name} has "
+            f"only hard calls. List the well-imputed variants with {option('extract')}."
+        )
+    return np.empty(0, np.int64), min_info
+
+
+def _scored_under(features: Features, least: float) -> Iterator[Array]:
+    for table in features.chunks():
+        if "info" in table and table["info"].notna().any():
+            yield table.index[table["info"] < least].to_numpy()

@@ -34,6 +34,7 @@ class Filters:
     min_mac: float = 0.0
     min_maf: float = 0.0
     max_missing: float = 1.0
+    min_info: float = 0.0  # MaCH's r²: a dosage's variance over that of hard calls in equilibrium
 
 
 @dataclass(frozen=True, eq=False)

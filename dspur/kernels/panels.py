@@ -54,7 +54,8 @@ class Panels:
         self.summary = np.zeros((3, len(positions)))
         self.columns = Columns(np.zeros(len(positions), np.uint8), *self.summary)
         filters = layout.filters
-        self.limits = np.array([filters.min_mac, filters.min_maf, filters.max_missing], np.float64)
+        limits = filters.min_mac, filters.min_maf, filters.max_missing, filters.min_info
+        self.limits = np.array(limits, np.float64)
         if filters.excluded.size:
             self.columns.fate[np.isin(positions, filters.excluded)] = EXCLUDED
 
@@ -148,6 +149,8 @@ def _fate(alleles: float, called: float, before: float, after: float, n: int, li
         return MISSING
     if limits[0] + limits[1] > 0 and minor < max(limits[0], 2 * called * limits[1]):
         return RARE
+    if limits[3] > 0 and 2 * called * before < limits[3] * alleles * (2 * called - alleles):
+        return EXCLUDED
     return USED if 1e-24 < after < 1e30 and after > 1e-2 * before else _DELICATE
 
 

@@ -133,15 +133,18 @@ def _samples(listing: File, own: list[str] | None, n: int) -> tuple[pd.DataFrame
             raise InputError(f"This BGEN holds no sample IDs. Put its sample file at {listing}.")
         return pd.DataFrame({"ID": own}), pd.DataFrame()
     with listing.text() as stream:
-        rows = [line.split() for line in stream if not line.isspace()]
-    if len(rows) != n + 2 or any(len(row) != len(rows[0]) for row in rows):
+        try:
+            table = pd.read_csv(stream, sep=r"\s+", dtype=object, na_filter=False, index_col=False)
+        except (pd.errors.ParserError, pd.errors.EmptyDataError):
+            table = pd.DataFrame()
+    if len(table) != n + 1 or (table.iloc[:, -1] == "").any():
         raise InputError(
             f"{listing} does not match its BGEN: it needs a line of names, a line of types and "
             f"a line for each of {n:,} samples, all with the same columns."
         )
-    names, types, *people = rows
-    table = pd.DataFrame(people, columns=names)
-    paired = types[1:2] == ["0"] and names[1].lower() != "missing"
+    types = list(table.iloc[0])
+    table = table[1:].reset_index(drop=True)
+    paired = types[1:2] == ["0"] and table.columns[1].lower() != "missing"
     keys = ["FID", "IID"] if paired else ["ID"]
     ids = table.iloc[:, : len(keys)].set_axis(keys, axis=1)
     if own and any(own != list(ids[key]) and set(own) == set(ids[key]) for key in keys):

@@ -46,7 +46,8 @@ def dosages(field: str, values: Array, alleles: Array | None) -> Array:
     if field == "DS" and (haploid := is_haploid(alleles)).any():
         expected = np.where(haploid, 2 * expected, expected)
     if (gaps := np.isnan(expected)).any():
-        expected = np.where(gaps, as_floats(allele_counts(alleles)), expected)
+        expected = expected.copy()
+        expected[gaps] = as_floats(allele_counts(alleles[np.nonzero(gaps)]))
     return expected
 
 

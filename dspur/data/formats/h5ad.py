@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import zarr
 
 from dspur.data.design import Design, index_ids
 from dspur.data.features import Features
 from dspur.data.files import File, Scratch, extra
-from dspur.data.formats.zarrs import open_store
+from dspur.data.formats import zarrs
 from dspur.data.raw import MEMORY_BYTES, Spool
 from dspur.data.sources import Dense, Source, Sparse
 from dspur.errors import InputError
@@ -34,13 +35,16 @@ class Dataset(Source):
 class Stripes(Source):
     """A row-compressed matrix, copied once into column-compressed stripes of rows."""
 
+    scratch: Scratch
+
     def __init__(self, file: File, matrix: Any, height: int) -> None:
         self.files, self.shape, self.dtype = [file], matrix.shape, matrix.dtype
         self.scratch, self.height = Scratch(), height
         for row in range(0, self.shape[0], height):
             stripe = matrix[row : row + height].tocsc()
             for part in ("indptr", "indices", "data"):
-                np.save(self._file(row, part).url, getattr(stripe, part))
+                with self.scratch.writing():
+                    np.save(self._file(row, part).url, getattr(stripe, part))
 
     def _file(self, row: int, part: str) -> File:
         return self.scratch.folder.child(f"{row}-{part}.npy")
@@ -62,7 +66,7 @@ class Stripes(Source):
 def _opened(file: File) -> Iterator[Any]:
     """The root group, of either kind of store."""
     if file.suffix == ".zarr" or file.is_folder():
-        yield open_store(file)
+        yield zarrs.open_store(file)
         return
     import h5py
 
@@ -126,6 +130,8 @@ def _lazy(node: Any) -> Any:
 
 
 def _source(file: File, path: str, root: Any) -> Source:
+    if isinstance(root[path], zarr.Array):
+        return zarrs.matrix(file, root[path])
     matrix = _lazy(root[path])
     n, p = matrix.shape
     if getattr(matrix, "format", None) == "csr":

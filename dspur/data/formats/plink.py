@@ -87,12 +87,12 @@ def read_fileset(file: File) -> Design:
     count, signed = _count_variants(sites)
     shape = len(samples), count
     source = _open_pgen(files, shape) if calls.suffix == ".pgen" else _open_bed(files, shape)
-    next(_variants(sites, rows=16), None)  # a malformed table is refused now, not after the scan
+    next(read_variants(sites, rows=16), None)  # refuses a malformed table before the scan
     notes = []
     if not source.packed and (unpack(source.read(max(0, count - 64), count)) % 1 > 0).any():
         notes.append("Used the dosages in the .pgen, not hard calls.")
     if signed:
-        placed = np.concatenate([table["position"] >= 0 for table in _variants(sites)])
+        placed = np.concatenate([table["position"] >= 0 for table in read_variants(sites)])
         if not placed.all():
             source = Subset(source, np.flatnonzero(placed))
             notes.append(f"Variants left out for a negative position: {count - placed.sum():,}.")
@@ -138,7 +138,7 @@ def _open_pgen(files: list[File], shape: tuple[int, int]) -> Source:
     calls, sites, _ = files
     if not calls.local:
         raise InputError(f"{calls}: pgenlib reads only local files. Use dspur convert first.")
-    counts = pd.concat(table["effect_allele"].str.count(",") + 2 for table in _variants(sites))
+    counts = pd.concat(table["effect_allele"].str.count(",") + 2 for table in read_variants(sites))
     return Pgen(files, shape, counts[counts > 2])
 
 
@@ -184,13 +184,13 @@ def _count_variants(file: File) -> tuple[int, bool]:
 
 def _placed_variants(file: File) -> Iterator[pd.DataFrame]:
     """As in PLINK, a negative position marks a variant to leave out."""
-    for table in _variants(file):
+    for table in read_variants(file):
         placed = table["position"] >= 0
         if placed.any():
             yield table if placed.all() else table[placed]
 
 
-def _variants(file: File, rows: int = CHUNK) -> Iterator[pd.DataFrame]:
+def read_variants(file: File, rows: int = CHUNK) -> Iterator[pd.DataFrame]:
     header, width = _header(file)
     default = [name for name in _BIM if name != "CM" or width != 5]
     declared = "".join(header)

@@ -1,6 +1,7 @@
 """VCF and BCF, through cyvcf2. They are read in order, so each run decodes one into a copy."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import Any
@@ -19,6 +20,7 @@ from dspur.kernels.blocks import Array, Block, Packed, pack
 
 _BATCH_CALLS = 2**18
 _UNCALLED = 3  # in cyvcf2's gt_types
+_AUTOSOME = re.compile(r"(chr)?([01]?\d|2[0-2])")
 Record = Any  # a cyvcf2.Variant
 
 
@@ -29,7 +31,7 @@ class PackedCopy(Source):
 
     def __init__(self, codes: Source, n: int) -> None:
         self.codes, self.shape = codes, (n, codes.shape[1])
-        self.files, self.in_memory = codes.files, codes.in_memory
+        self.files, self.scratch, self.in_memory = codes.files, codes.scratch, codes.in_memory
 
     def read(self, start: int, stop: int) -> Block:
         return Packed(np.asarray(self.codes.read(start, stop)).T, self.shape[0])
@@ -63,7 +65,8 @@ def read_vcf(file: File) -> Design:
 def _copy(
     file: File, ids: pd.DataFrame, field: str | None, quality: str | None, packed: bool
 ) -> Design:
-    n, sites, used = len(ids), FeatureSpool(_sites), set[str]()
+    n = len(ids)
+    sites, dosages = FeatureSpool(_sites), _Dosages(field, n)
 
     def stripes() -> Iterator[Array]:
         records = _records(file)
@@ -72,13 +75,13 @@ def _copy(
                 (r.ID or ".", r.CHROM, r.POS, ",".join(r.ALT) or ".", r.REF, *_score(r, quality))
                 for r in batch
             )
-            yield _hard_calls(batch, n) if packed else _dosages(batch, n, field, used)
+            yield _hard_calls(batch, n) if packed else dosages(batch)
 
     spool = Spool(stripes())
     if not spool.height:
         raise InputError(f"{file} has no variants.")
     source = spool.source(file, True)
-    notes = tuple(map(calls.dosage_note, used))
+    notes = (calls.dosage_note(field),) if field and dosages.used else ()
     source = PackedCopy(source, n) if packed else source
     return Design(source, sites.features(), ids, str(file), genotypes=True, notes=notes)
 
@@ -131,22 +134,38 @@ def _hard_calls(batch: list[Record], n: int) -> Array:
     return pack(counts).codes
 
 
-def _dosages(batch: list[Record], n: int, field: str | None, used: set[str]) -> Array:
-    """`used` gains `field` once a record has a value in it."""
-    absent = np.full((n, 1), np.nan, np.float32)
-    uncalled = np.full((n, 1), -1, np.int16)
-    pairs = []
-    for record in batch:
+class _Dosages:
+    """Reads a field of dosages. Calls take longer to decode, so only those that matter are read."""
+
+    def __init__(self, field: str | None, n: int) -> None:
+        self.field, self.n = field, n
+        self.used = False  # whether any record had a value in the field
+        self.diploid: dict[str, bool] = {}
+
+    def __call__(self, batch: list[Record]) -> Array:
+        dosages = np.empty((len(batch), self.n), np.float32)
+        for row, record in enumerate(batch):
+            dosages[row] = self._read(record, with_calls=not self._is_diploid(record))
+        for row in np.flatnonzero(np.isnan(dosages.max(axis=1))):
+            dosages[row] = self._read(batch[row], with_calls=True)
+        return dosages
+
+    def _read(self, record: Record, with_calls: bool) -> Array:
         fields = record.FORMAT
-        values = record.format(field, "Float") if field in fields else absent
-        pairs.append((values, _alleles(record) if "GT" in fields else uncalled))
-    parts = []
-    for _, run in itertools.groupby(pairs, lambda pair: (pair[0].shape, pair[1].shape)):
-        values, alleles = map(np.array, zip(*run, strict=True))
-        if field and field not in used and not np.isnan(calls.dosages(field, values, None)).all():
-            used.add(field)
-        parts.append(calls.dosages(field or "DS", values, alleles))
-    return np.concatenate(parts, dtype=np.float32)
+        alleles = _alleles(record) if with_calls and "GT" in fields else None
+        if not self.field or self.field not in fields:
+            return calls.dosages("DS", np.full((self.n, 1), np.nan), alleles)
+        values = record.format(self.field, "Float")
+        self.used = self.used or not np.isnan(calls.dosages(self.field, values, None)).all()
+        return calls.dosages(self.field, values, alleles)
+
+    def _is_diploid(self, record: Record) -> bool:
+        """Ploidy changes along a sex chromosome; on an autosome, its first record tells."""
+        name = record.CHROM
+        if name not in self.diploid:
+            called = bool(_AUTOSOME.fullmatch(name)) and "GT" in record.FORMAT
+            self.diploid[name] = called and not calls.is_haploid(_alleles(record)).any()
+        return self.diploid[name]
 
 
 def _alleles(record: Record) -> Array:

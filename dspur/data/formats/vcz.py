@@ -11,7 +11,7 @@ from dspur.data.design import Design, as_text
 from dspur.data.features import CHUNK, Features, variants
 from dspur.data.files import File
 from dspur.data.formats import calls
-from dspur.data.formats.zarrs import Stored, open_store
+from dspur.data.formats.zarrs import Stored
 from dspur.kernels.blocks import Block, pack
 
 
@@ -26,10 +26,11 @@ class Alleles(Stored):
 class Dosages(Stored):
     """The field DS or GP, beside any calls."""
 
+    alleles: Stored | None = None
+
     def read(self, start: int, stop: int) -> Block:
-        root = open_store(self.files[0])
-        values = np.atleast_3d(root[self.path][start:stop])
-        alleles = root["call_genotype"][start:stop] if "call_genotype" in root else None
+        values = np.atleast_3d(self.array[start:stop])
+        alleles = self.alleles.array[start:stop] if self.alleles else None
         field = self.path.removeprefix("call_")
         return calls.dosages(field, values, alleles).astype(np.float32, copy=False).T
 
@@ -39,6 +40,8 @@ def read_vcz(file: File, root: Any) -> Design:
     array = root[f"call_{field or 'genotype'}"]
     p, n = array.shape[:2]
     source = (Dosages if field else Alleles)(file, array, (n, p), 0)
+    if isinstance(source, Dosages) and "call_genotype" in root:
+        source.alleles = Alleles(file, root["call_genotype"], (n, p), 0)
     source.packed = not field and array.shape[2] <= 2
     source.dtype = np.dtype(np.float32)
     ids = pd.DataFrame({"ID": as_text(root["sample_id"][:].tolist())})
