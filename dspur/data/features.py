@@ -1,6 +1,7 @@
 """The names and annotations of a design's features, read in pieces to spare memory."""
 
 import difflib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,6 +14,18 @@ from dspur.kernels.blocks import Array
 
 CHUNK = 2**16
 Reader = Callable[[], Iterator[pd.DataFrame]]
+
+
+class SelectiveReader(ABC):
+    """A reader that can skip the rows that are not wanted, which matters for millions of them."""
+
+    count: int
+
+    @abstractmethod
+    def __call__(
+        self, rows: Array | None = None, names: set[str] | None = None
+    ) -> Iterator[pd.DataFrame]:
+        """Tables indexed by row: at least `rows`, which rise, or those with any of `names`."""
 
 
 class Features:
@@ -28,14 +41,25 @@ class Features:
             table = table.join(annotations.reset_index(drop=True))
         return cls(len(table), [lambda: iter([table])])
 
-    def chunks(self) -> Iterator[pd.DataFrame]:
-        """The table in pieces, indexed by column position."""
+    def chunks(
+        self, positions: Array | None = None, names: set[str] | None = None
+    ) -> Iterator[pd.DataFrame]:
+        """The table in pieces, indexed by column position.
+
+        Given rising `positions`, or `names` in any letter case, other rows may be left out.
+        """
         if not self.readers:
             for start in range(0, self.count, CHUNK):
                 positions = np.arange(start, min(start + CHUNK, self.count))
                 yield pd.DataFrame({"feature": positions}, index=positions)
         start = 0
         for reader in self.readers:
+            if isinstance(reader, SelectiveReader):
+                rows = None if positions is None else positions[positions >= start] - start
+                for table in reader(rows, names):
+                    yield table.set_axis(table.index + start)
+                start += reader.count
+                continue
             for table in reader():
                 yield table.set_axis(pd.RangeIndex(start, start + len(table)))
                 start += len(table)
@@ -45,7 +69,7 @@ class Features:
         if not self.readers:
             return pd.DataFrame({"feature": positions}, index=positions)
         wanted, found = np.unique(positions), []
-        for table in self.chunks():
+        for table in self.chunks(wanted):
             low, high = np.searchsorted(wanted, [table.index[0], table.index[-1] + 1])
             found.append(table.loc[wanted[low:high]])
             if high == len(wanted):
@@ -70,7 +94,7 @@ class Features:
         """The name at every position that has one of `names`."""
         wanted = {name.casefold() if any_case else name for name in names}
         found = []
-        for table in self.chunks():
+        for table in self.chunks(names=wanted):
             column = table["feature"].astype(str)
             found.append(column[(column.str.casefold() if any_case else column).isin(wanted)])
         return pd.concat(found)

@@ -1,18 +1,21 @@
 """PLINK 1 (.bed, .bim, .fam) and PLINK 2 (.pgen, .pvar, .psam) filesets, or a mix of the two."""
 
 import functools
+import io
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dspur.data.design import Design
-from dspur.data.features import CHUNK, Features, variants
+from dspur.data.features import CHUNK, Features, Reader, SelectiveReader, variants
 from dspur.data.files import File, extra
 from dspur.data.formats.calls import QUALITY_FIELDS
+from dspur.data.lines import Lines, pieces
 from dspur.data.sources import Source
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array, Block, Packed, unpack
@@ -20,7 +23,7 @@ from dspur.kernels.blocks import Array, Block, Packed, unpack
 FAM = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
 _BIM = ["CHROM", "ID", "CM", "POS", "ALT", "REF"]
 _MAGIC = b"\x6c\x1b\x01"
-_NEGATIVE = re.compile(r"-(?<=\s-)\d")  # a cell that starts so; the literal first is faster
+_NEGATIVE = re.compile(rb"-(?<=\s-)\d")  # a cell that starts so; the literal first is faster
 
 
 class Bed(Source):
@@ -91,12 +94,14 @@ def read_fileset(file: File) -> Design:
     notes = []
     if not source.packed and (unpack(source.read(max(0, count - 64), count)) % 1 > 0).any():
         notes.append("Used the dosages in the .pgen, not hard calls.")
+    reader: Reader = _Sites(sites, count)
     if signed:
         placed = np.concatenate([table["position"] >= 0 for table in read_variants(sites)])
         if not placed.all():
             source = Subset(source, np.flatnonzero(placed))
+            reader = functools.partial(_placed_variants, sites)
             notes.append(f"Variants left out for a negative position: {count - placed.sum():,}.")
-    labels = Features(source.shape[1], [functools.partial(_placed_variants, sites)])
+    labels = Features(source.shape[1], [reader])
     traits = samples.drop(columns=["FID", "IID", "SID", "PAT", "MAT"], errors="ignore")
     return Design(source, labels, _ids(samples), str(calls), True, traits, notes=tuple(notes))
 
@@ -174,12 +179,55 @@ def known_sex(samples: pd.DataFrame) -> pd.DataFrame:
 
 def _count_variants(file: File) -> tuple[int, bool]:
     """Also whether a position may be negative, which spares most files a full parse."""
-    count, signed = -len(_header(file)[0]), False
-    with file.text() as stream:
-        while lines := stream.readlines(2**20):
-            count += len(lines) - sum(map(str.isspace, lines))
-            signed = signed or bool(_NEGATIVE.search("".join(lines)))
+    count, signed = 0, False
+    for piece in pieces(file, skip=len(_header(file)[0])):
+        count += len(Lines(piece))
+        signed = signed or (b"-" in piece and bool(_NEGATIVE.search(piece)))
     return count, signed
+
+
+@dataclass(frozen=True)
+class _Sites(SelectiveReader):
+    """A .bim or a .pvar. The first row is always given, so that there is a table."""
+
+    file: File
+    count: int
+
+    def __call__(
+        self, rows: Array | None = None, names: set[str] | None = None
+    ) -> Iterator[pd.DataFrame]:
+        if rows is None and names is not None:
+            rows = self._may_have(names)
+        if rows is None or len(rows) > 4 * CHUNK:
+            yield from read_variants(self.file)
+            return
+        rows = np.union1d(0, rows[rows < self.count])
+        chosen: list[bytes] = []
+        for first, lines in self._lines():
+            low, high = np.searchsorted(rows, [first, first + len(lines)])
+            chosen += lines.take(rows[low:high] - first)
+            if high == len(rows):
+                break
+        for table in read_variants(self.file, text=b"\n".join(chosen).decode()):
+            yield table.set_axis(rows[table.index])
+
+    def _may_have(self, names: set[str]) -> Array | None:
+        """The rows of the pieces whose text holds a name, or None if that is no quick test."""
+        if len(names) > 32 or any(":" in name for name in names):  # as in a made-up name
+            return None
+        found = [np.empty(0, np.int64)]
+        for first, lines in self._lines():
+            text = lines.data.decode().casefold()
+            if any(name.casefold() in text for name in names):
+                found.append(first + np.arange(len(lines)))
+        return np.concatenate(found)
+
+    def _lines(self) -> Iterator[tuple[int, Lines]]:
+        first = 0
+        for piece in pieces(self.file, skip=len(_header(self.file)[0])):
+            lines = Lines(piece)
+            yield first, lines
+            first += len(lines)
 
 
 def _placed_variants(file: File) -> Iterator[pd.DataFrame]:
@@ -190,12 +238,12 @@ def _placed_variants(file: File) -> Iterator[pd.DataFrame]:
             yield table if placed.all() else table[placed]
 
 
-def read_variants(file: File, rows: int = CHUNK) -> Iterator[pd.DataFrame]:
+def read_variants(file: File, rows: int = CHUNK, text: str | None = None) -> Iterator[pd.DataFrame]:
     header, width = _header(file)
     default = [name for name in _BIM if name != "CM" or width != 5]
     declared = "".join(header)
     quality = next((name for name in QUALITY_FIELDS if f"##INFO=<ID={name}," in declared), None)
-    for table in _table(file, header, default, rows):
+    for table in _table(file, header, default, rows, text):
         if not {"CHROM", "POS", "ID", "REF", "ALT"} <= set(table):
             raise InputError(f"{file} lacks one of the columns CHROM, POS, ID, REF and ALT.")
         info = None
@@ -213,15 +261,17 @@ def _header(file: File) -> tuple[list[str], int]:
         return header, len(next(filter(None, rows), []))
 
 
-def _table(file: File, header: list[str], default: list[str], rows: int) -> Iterator[pd.DataFrame]:
-    """A PLINK table in pieces. The last line of a header names the columns."""
+def _table(
+    file: File, header: list[str], default: list[str], rows: int, text: str | None = None
+) -> Iterator[pd.DataFrame]:
+    """A PLINK table, or `text` from its body, in pieces. A header's last line names the columns."""
     names = header[-1][1:].split() if header else default
-    with file.text() as stream:
+    with file.text() if text is None else io.StringIO(text) as stream:
         try:
             for table in pd.read_csv(
                 stream,
                 sep=r"\s+",
-                skiprows=len(header),
+                skiprows=len(header) if text is None else 0,
                 header=None,
                 dtype={i: np.int64 if name == "POS" else object for i, name in enumerate(names)},
                 na_filter=False,
