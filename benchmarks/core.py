@@ -81,8 +81,7 @@ def methods():
 
 def subsets():
     """Sizes above 1. The gap is dspur's mean R less forward selection's, on the same replicates."""
-    from dspur.study.cases import Study
-    from dspur.study.options import Options
+    from dspur.study.study import prepare
 
     def gaussian(n, p):
         return rng.standard_normal((n, p), np.float32)
@@ -103,8 +102,8 @@ def subsets():
             y = rng.standard_normal(len(X))
             ours, result = fastest(null, X, y, max_size=size, n_resamples=1000, repeats=2)
             fits = result.samples["permutation"]
-            study = Study(X, y, Options(method="permutation", rng=1))
-            (case,) = study.cases
+            study = prepare(X, y, {"method": "permutation", "rng": 1})
+            (case,) = study.traits
             replicates = np.empty((len(fits), len(X)), np.float32)
             replicates[:, case.layout.rows] = study.nulls(case)[0].explicit(
                 1 + np.arange(len(fits))

@@ -109,8 +109,7 @@ def searches(_):
     """Mean R on the same Gaussian replicates; differences are in the null's standard deviations."""
     from abess import LinearRegression
 
-    from dspur.study.cases import Study
-    from dspur.study.options import Options
+    from dspur.study.study import prepare
 
     def rows():
         for name, X, size, certify in [
@@ -124,9 +123,9 @@ def searches(_):
             options = {"max_size": size, "rng": 1, "scheduler": "synchronous"}
             ours, null = fastest(dspur.null_distribution, X, **options)
             fits, count = null.samples["multiplier"][:, -1], 100
-            study = Study(X, None, Options(rng=1), needs_response=False)
-            noise = study.nulls(study.cases[0])[0].explicit(1 + np.arange(count))[
-                :, np.argsort(study.cases[0].layout.rows)
+            study = prepare(X, None, {"rng": 1}, needs_response=False)
+            noise = study.nulls(study.traits[0])[0].explicit(1 + np.arange(count))[
+                :, np.argsort(study.traits[0].layout.rows)
             ]
 
             def abess(X=X, noise=noise, size=size):

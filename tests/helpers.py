@@ -5,17 +5,16 @@ import numpy as np
 import pytest
 
 import dspur
-from dspur.study.cases import Study
-from dspur.study.options import Options
+from dspur.study.study import prepare
 
 DSPUR = [sys.executable, "-m", "dspur"]
 
 
 def replicates(X, y, method, count, **options):
     """The replicates behind the first `count` samples of a null, with samples in design order."""
-    study = Study(X, y, Options(method=method, **options), needs_response=False)
-    (case,) = study.cases
-    return study.nulls(case)[0].raw(1 + np.arange(count))[:, np.argsort(case.layout.rows)]
+    study = prepare(X, y, {"method": method, **options}, needs_response=False)
+    (trait,) = study.traits
+    return study.nulls(trait)[0].raw(1 + np.arange(count))[:, np.argsort(trait.layout.rows)]
 
 
 def genotypes(rng, n, p, stay=0.0, frequency=0.3):

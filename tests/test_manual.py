@@ -5,14 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 import dspur
 from dspur.cli import main
-from dspur.study.options import Options
+from dspur.options.keywords import OPTIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -76,7 +75,7 @@ def test_links_lead_somewhere():
 
 def test_the_reference_is_complete():
     text = (ROOT / "docs/reference.md").read_text()
-    for name in [*dir(dspur), *main.commands, *(field.name for field in fields(Options))]:
+    for name in [*dir(dspur), *main.commands, *OPTIONS]:
         assert re.search(rf"[`.]{name}[`( ]", text), name
 
 

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/docker/Dockerfile -t dspur:0.1.0 .
+# From the repository's root: docker build -f deploy/docker/Dockerfile -t dspur:0.2.0 .
 FROM python:3.12.7-slim-bookworm
 COPY pyproject.toml README.md /source/
 COPY dspur /source/dspur

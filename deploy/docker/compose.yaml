@@ -3,7 +3,7 @@
 name: dspur
 
 x-member: &member
-  image: dspur:0.1.0
+  image: dspur:0.2.0
   build: {context: ../.., dockerfile: deploy/docker/Dockerfile}
   networks: [cluster]
 

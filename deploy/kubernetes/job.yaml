@@ -15,7 +15,7 @@ spec:
         - {name: data, persistentVolumeClaim: {claimName: dspur-data}}
       containers:
         - name: client
-          image: &image registry.example.org/dspur:0.1.0
+          image: &image registry.example.org/dspur:0.2.0
           args: [dspur, scan, cohort.bed, --response, traits.tsv, --out, run.zarr, --scheduler, "tcp://dspur-scheduler:8786"]
           env: [{name: DASK_DSPUR__TIMEOUT, value: "600"}]
           volumeMounts: [{name: data, mountPath: /data}]

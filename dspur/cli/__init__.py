@@ -1,5 +1,5 @@
 """The `dspur` command. It imports the numerical libraries only once a command needs them."""
 
-from dspur.cli.commands import main
+from dspur.cli.program import main
 
 __all__ = ["main"]

@@ -1,21 +1,20 @@
-"""The options that commands share, and how they become the library's keywords."""
+"""The flags that commands share, most of them made from the library's own options."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
-from click import option
 
-from dspur.errors import InputError
+from dspur.options.keywords import declared
+from dspur.options.option import Option
 
-Decorator = Callable[[Any], Any]
+Command = TypeVar("Command", bound=Callable[..., None])
+Decorator = Callable[[Command], Command]
 
 
-def group(*decorators: Decorator) -> Decorator:
-    def apply(command: Any) -> Any:
+def group(*decorators: Decorator[Any]) -> Decorator[Any]:
+    def apply(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
         return command
@@ -23,10 +22,17 @@ def group(*decorators: Decorator) -> Decorator:
     return apply
 
 
-def ending(*suffixes: str) -> Callable[[Any, Any, str | None], str | None]:
+def file(path: str) -> object:
+    """A flag's text as a file, so that it is never taken for the name of a column."""
+    from dspur.data.files import File
+
+    return File.at(path)
+
+
+def ending(*suffixes: str) -> Callable[[click.Context, click.Parameter, str | None], str | None]:
     """Refuses a file to write before the work starts, which also keeps it from being an input."""
 
-    def check(_context: Any, _parameter: Any, name: str | None) -> str | None:
+    def check(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
         if name and not (name.lower().endswith(suffixes) and Path(name).parent.is_dir()):
             raise click.BadParameter(
                 f"name a {' or '.join(suffixes)} file in a folder that exists."
@@ -36,138 +42,80 @@ def ending(*suffixes: str) -> Callable[[Any, Any, str | None], str | None]:
     return check
 
 
-reading = group(
-    option("--id-column", metavar="NAME", help="The column of sample IDs."),
-    option(
-        "--features-in", type=click.Choice(["rows", "columns"]), help="Which way round a table is."
-    ),
-    option("--layer", metavar="NAME", help="The layer of an .h5ad to read, or 'raw'."),
+design = click.argument("design", nargs=-1, required=True)
+response = click.option(
+    "--response", "y", metavar="FILE", type=file, help="A table with sample IDs and the response."
+)
+selected = click.option(
+    "--selected", metavar="FILE", type=file, help="The names of the selected features."
+)
+max_size = click.option(
+    "--max-size", type=int, metavar="S", help="The largest model size to search."
 )
 output = group(
-    option(
+    click.option(
         "--plot", metavar="FILE", callback=ending(".png", ".pdf", ".svg"), help="Draw the result."
     ),
-    option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+    click.option("--plot-kind", metavar="KIND", type=str.lower, help="Draw only this plot."),
+    click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
 )
-cluster = group(
-    option(
-        "--workers", type=click.IntRange(1), metavar="N", help="Start N local worker processes."
-    ),
-    option("--scheduler", metavar="ADDRESS", help="A Dask scheduler's address or scheduler file."),
-    option(
-        "--progress/--no-progress", default=None, help="Progress bars [default: on a terminal]."
-    ),
-)
-response = group(
-    option("--response", metavar="FILE", help="A table with sample IDs and the response."),
-    option(
-        "--column",
-        multiple=True,
-        metavar="NAME",
-        help="The response's column (repeatable). Without --response, a column of the design.",
-    ),
-    option("--rank-normal", is_flag=True, help="Use the normal quantiles of the response's ranks."),
-)
-samples = group(
-    option(
-        "--covariates",
-        metavar="FILE",
-        help="A table of covariates; all its columns unless --covariate.",
-    ),
-    option(
+# What the command line has beside an option, for lack of Python's objects.
+_COMPANIONS = {
+    "covariates": click.option(
         "--covariate",
         multiple=True,
         metavar="NAME",
-        help="A covariate (repeatable), from --covariates, else the response's file.",
+        help="A covariate (repeatable), from --covariates, the response's file or the design.",
     ),
-    option(
-        "--strata", multiple=True, metavar="NAME|FILE", help="Groups to compare and permute within."
+    "scheduler": click.option(
+        "--workers", type=click.IntRange(1), metavar="N", help="Start N local worker processes."
     ),
-    option("--pcs", type=int, metavar="K", help="Add K principal components to the covariates."),
-    option("--keep", metavar="FILE", help="Use only these samples."),
-    option("--exclude", metavar="FILE|NAME", help="Leave out these features."),
-    option(
-        "--min-mac",
-        type=float,
-        metavar="N",
-        help="Least minor allele count [scan of genotypes: 20].",
-    ),
-    option("--maf", type=float, metavar="SHARE", help="Least minor allele frequency."),
-    option("--max-missing", type=float, metavar="SHARE", help="Greatest share of missing values."),
-    option(
-        "--difference",
-        type=int,
-        is_flag=False,
-        flag_value=1,
-        metavar="[D]",
-        help="Difference time series, once or D times.",
-    ),
-)
-resampling = group(
-    option(
-        "--method",
-        type=click.Choice(["auto", "permutation", "wild", "multiplier", "shift"], False),
-        help="The null [default: auto].",
-    ),
-    option(
-        "--resamples",
-        "n_resamples",
-        type=int,
-        metavar="N",
-        help="The fewest replicates of each null.",
-    ),
-    option("--alpha", type=float, help="The level of the test [default: 0.05]."),
-    option("--clusters", metavar="NAME|FILE", help="Groups of dependent samples, resampled whole."),
-    option("--kinship", metavar="FILE|auto", help="Whiten by a mixed model with this relatedness."),
-    option(
-        "--lag", type=int, metavar="K", help="Pair the response with the design K samples earlier."
-    ),
-    option("--block-length", type=int, metavar="N", help="Resample a time series in blocks of N."),
-    option(
-        "--screened/--not-screened",
-        default=None,
-        help="State whether the features were picked using the response.",
-    ),
-)
-running = group(
-    option("--seed", "rng", type=int, help="The seed [default: drawn, and recorded]."),
-    option("--out", "store", metavar="STORE", help="A Zarr store for checkpoints and the result."),
-    option(
-        "--device",
-        type=click.Choice(["cpu", "cuda"], False),
-        help="Where the scan runs [default: cpu].",
-    ),
-    cluster,
-    output,
-)
-design = click.argument("design", nargs=-1, required=True)
-testing = group(response, samples, resampling, reading, running)
+}
 
 
-@contextmanager
-def keywords(flags: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """The library's keywords for the flags that were given, with a cluster if one was asked for."""
-    given = {name: value for name, value in flags.items() if value is not None and value != ()}
-    given.setdefault("progress", sys.stderr.isatty())
-    if {"covariates", "covariate", "strata", "clusters"} & set(given):
-        _name_columns(given)
-    workers = given.pop("workers", None)
-    if workers is None:
-        yield given
-        return
-    if "scheduler" in given:
-        raise InputError("Give --workers or --scheduler, not both.")
-    from dspur.engine.cluster import local_cluster
-
-    with local_cluster(workers) as client:
-        yield given | {"scheduler": client}
+def shared(options: type) -> Decorator[Any]:
+    """A flag for each keyword of a set of options."""
+    flags = []
+    for name, option in declared(options).items():
+        flags.append(_flag(name, option))
+        if name in _COMPANIONS:
+            flags.append(_COMPANIONS[name])
+    return group(*flags)
 
 
-def _name_columns(given: dict[str, Any]) -> None:
-    from dspur.study.inputs import Named
+def _flag(name: str, option: Option) -> Decorator[Any]:
+    names = option.flag or f"--{name.replace('_', '-')}", name
+    if option.parse is bool:
+        return click.option(*names, is_flag=True, default=None, help=option.help)
+    text = option.help
+    if option.repeatable:
+        text += " [repeatable]"
+    if option.default:
+        text += f" [default: {option.default}]"
+    bare: dict[str, Any] = (
+        {"is_flag": False, "flag_value": option.implied} if option.implied else {}
+    )
+    return click.option(
+        *names,
+        type=click.Choice(option.choices, case_sensitive=False) if option.choices else option.parse,
+        metavar=option.metavar,
+        multiple=option.repeatable,
+        help=text,
+        **bare,
+    )
 
-    file, names = given.get("covariates"), given.pop("covariate", ())
-    if names:
-        given["covariates"] = Named(file, list(dict.fromkeys(names)))
-    if len(given.get("strata", ())) == 1:
-        given["strata"] = given["strata"][0]
+
+def as_flag(
+    program: click.Context, as_keyword: Callable[[str, object], str], name: str, value: object
+) -> str:
+    """A keyword and its value as the running command would take them."""
+    assert isinstance(program.command, click.Group)
+    parameters = program.command.commands[str(program.invoked_subcommand)].params
+    flag = next((parameter for parameter in parameters if parameter.name == name), None)
+    if flag is None:
+        return as_keyword(name, value)
+    if value is False and flag.secondary_opts:
+        return flag.secondary_opts[0]
+    if value is None or value is ... or value is True:
+        return flag.opts[0]
+    return f"{flag.opts[0]} {value}"

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import dask
 import numpy as np
 
-from dspur.engine.fitting import Fits, Fitter, Request
+from dspur.engine.fitting import Fits, Fitter
 from dspur.engine.runner import share
 from dspur.engine.shards import Shards
+from dspur.engine.waves import Request
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array, Block
 from dspur.kernels.exact import Search
@@ -68,8 +69,8 @@ class ExactFitter(Fitter):
             ]
             parts = [
                 part
-                for stretch in self.runner.stretches(f"{self.label} (exact)", len(tasks))
-                for part in self.runner.compute(tasks[stretch], tasks[stretch])
+                for graph in self.runner.graphs(f"{self.label} (exact)", len(tasks))
+                for part in self.runner.compute(tasks[graph], tasks[graph])
             ]
             squares, supports, certified = map(np.concatenate, zip(*parts, strict=True))
             found[number] = replace(

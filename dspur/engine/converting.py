@@ -13,10 +13,10 @@ from dspur.data.opening import open_design
 from dspur.data.sources import Source
 from dspur.data.zarr_tables import write_table
 from dspur.engine.lease import Lease
-from dspur.engine.passes import Blocks, each_span
 from dspur.engine.runner import running
 from dspur.engine.shards import Shards
 from dspur.engine.store import attributes, writing
+from dspur.engine.tasks import Blocks, map_blocks
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array, Packed, unpack
 
@@ -74,7 +74,7 @@ def _write_values(root: zarr.Group, source: Source, shards: Shards, lease: Lease
         axes = ["sample", "feature"]
         array = zarr_arrays.create(root, "values", (n, p), source.dtype, (n, width), axes, "zstd")
     most = max(1, _SPAN_BYTES // source.column_bytes)
-    pieces = each_span(shards, "Converting", _by_feature, source.packed, most=most)
+    pieces = map_blocks(shards, "Converting", _by_feature, source.packed, most=most)
     # Only this process writes, and only whole chunks, so no chunk has two writers.
     for features, rows in zarr_arrays.in_whole_chunks(pieces, width):
         lease.check()

@@ -2,34 +2,26 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import dask
 import numpy as np
 from dask.delayed import Delayed
 
 from dspur.engine import plan, searching
-from dspur.engine.passes import Scan, scan_pass
+from dspur.engine.journal import Key
 from dspur.engine.runner import share
+from dspur.engine.scanning import Scan, scan, scan_pass
 from dspur.engine.searching import Gathered, Work
 from dspur.engine.shards import Shards
+from dspur.engine.tasks import call, hold
+from dspur.engine.waves import Arrays, Part, Request, in_waves
 from dspur.kernels.blocks import Array
-from dspur.kernels.families import GROUP, Given, Replicates
+from dspur.kernels.families import Given
 from dspur.kernels.forward import PICKS
-from dspur.kernels.layout import Layout, digest
+from dspur.kernels.layout import Layout
 from dspur.kernels.panels import FATES
 from dspur.kernels.scan import Top, stack
-
-_WAVE_BYTES = 2**29  # of replicates in one pass; fixed, so that any cluster can resume a run
-
-
-@dataclass(frozen=True)
-class Request:
-    """The first `families` families of some replicates. With `profile`, its best columns."""
-
-    replicates: Replicates
-    families: int = 1
-    profile: int = 0
 
 
 @dataclass(frozen=True)
@@ -37,7 +29,6 @@ class Fits:
     squares: Array  # replicates × sizes: 1 − R²
     picks: Array  # of `Given` vectors only
     fates: Array
-    top: Top | None = None
     certified: bool = False  # by an exact search, for every replicate
     supports: Array | None = None  # that it found for `Given` vectors
 
@@ -45,19 +36,23 @@ class Fits:
 class _Job:
     """Some families of one request, and how far each of their replicates has come."""
 
-    def __init__(self, request: Request, families: range, size: int, chosen: plan.Plan) -> None:
-        replicates = request.replicates
-        self.request, self.plan, self.layout = request, chosen, replicates.layout
-        # At size 1 the scan's best column is the answer; only the observed one is rescored.
-        self.direct = bool(request.profile) or (size == 1 and not isinstance(replicates, Given))
-        keep = request.profile or (1 if self.direct else chosen.pool)
-        self.scan = Scan.of(replicates, families, keep, bool(request.profile))
-        count = len(families) * replicates.shifts
-        self.numbers = families.start * replicates.shifts + np.arange(count)
-        self.squares, self.fates = np.ones((count, size)), np.zeros(len(FATES), np.int64)
-        self.picks = np.full((0 if self.direct else count, size, PICKS), -1, np.int32)
-        self.round, self.open = np.zeros(count, np.int32), np.ones(count, bool)
-        self.top: Top | None = None
+    def __init__(self, part: Part, size: int, chosen: plan.Plan) -> None:
+        replicates = part.request.replicates
+        self.plan = chosen
+        self.layout = replicates.layout
+        self.given = isinstance(replicates, Given)
+        self.scan = Scan.of(replicates, part.families, chosen.pool)
+        count = len(part.families) * replicates.family_size
+        self.numbers = part.families.start * replicates.family_size + np.arange(count)
+        self.squares = np.ones((count, size))
+        self.fates = np.zeros(len(FATES), np.int64)
+        self.picks = np.full((count, size, PICKS), -1, np.int32)
+        self.round = np.zeros(count, np.int32)
+        self.open = np.ones(count, bool)
+
+    def fits(self) -> Arrays:
+        picks = self.picks if self.given else self.picks[:0]
+        return {"squares": self.squares, "picks": picks, "fates": self.fates}
 
     STATE = ("squares", "fates", "picks", "round", "open")
 
@@ -72,32 +67,18 @@ class Fitter:
         self.resident: dict[str, Delayed] = {}
 
     def fit(self, requests: Sequence[Request]) -> list[Fits]:
-        parts = [self._stored(request) for request in requests]
-        for wave in self._waves(requests, parts):
-            jobs = [job for _, job in wave]
-            name = digest(
-                *(self._name(job.request, job.scan.families.start) for job in jobs),
-                [len(job.numbers) for job in jobs],
-            )
-            self._run(jobs, name)
-            for number, job in wave:
-                given = isinstance(job.request.replicates, Given)
-                picks = job.picks if given else job.picks[:0]
-                parts[number].append(Fits(job.squares, picks, job.fates, job.top))
-                if not job.request.profile:
-                    saved = {"squares": job.squares, "picks": picks, "fates": job.fates}
-                    self.journal.save(self._name(job.request, job.scan.families.start), **saved)
+        if self.size == 1:
+            return self._single_columns(requests)
+        task = Key("fits", (*self.shards.identity, self.size), lasting=True)
+        found = in_waves(self.journal, task, requests, self._candidates, self._run)
         self.resident.clear()
         return [
             Fits(
-                np.concatenate([f.squares for f in fits])[
-                    : request.families * request.replicates.shifts
-                ],
-                np.concatenate([f.picks for f in fits]),
-                fits[0].fates,
-                fits[0].top,
+                np.concatenate([part["squares"] for part in parts])[: request.count],
+                np.concatenate([part["picks"] for part in parts]),
+                parts[0]["fates"],
             )
-            for request, fits in zip(requests, parts, strict=True)
+            for request, parts in zip(requests, found, strict=True)
         ]
 
     def subsets(self, given: Given, fits: Fits) -> Array:
@@ -106,18 +87,29 @@ class Fitter:
         task = dask.delayed(searching.subsets)(self._gathered(work), share(given), share(work))
         return self.runner.compute([task])[0]
 
-    def _name(self, request: Request, first: int) -> str:
-        if not self.journal.keeps:
-            return ""
-        where = self.shards.key, self.shards.windows
-        return "fits-" + digest(request.replicates.key, *where, self.size, request.profile, first)
-
-    def _stored(self, request: Request) -> list[Fits]:
-        """The fits that an earlier run, perhaps with fewer replicates, left in the journal."""
-        found: list[Fits] = []
-        while saved := self.journal.load(self._name(request, _families(found, request))):
-            found.append(Fits(saved["squares"], saved["picks"], saved["fates"]))
+    def _single_columns(self, requests: Sequence[Request]) -> list[Fits]:
+        """The scan's best column is the answer. Only `Given` vectors have theirs rescored."""
+        requests = [
+            replace(request, keep=self._plan(request.replicates.layout).pool)
+            if isinstance(request.replicates, Given)
+            else request
+            for request in requests
+        ]
+        found = []
+        for request, top in zip(requests, scan(self.shards, requests, self.label), strict=True):
+            squares = 1 - top.correlations**2
+            picks = np.empty((0, 1, PICKS), np.int32)
+            if isinstance(request.replicates, Given):
+                picks = np.full((request.count, 1, PICKS), -1, np.int32)
+                pools = np.sort(top.columns, axis=1)
+                work = Work(np.arange(request.count), picks, pools, top.correlations.min(axis=1))
+                shared = self._gathered(work), request.replicates, work
+                picks, squares, _ = call(self.runner, searching.search, *shared)
+            found.append(Fits(squares, picks, top.fates))
         return found
+
+    def _candidates(self, request: Request) -> int:
+        return 3 * self.size + self._plan(request.replicates.layout).pool
 
     def _plan(self, layout: Layout) -> plan.Plan:
         if layout.key not in self.plans:
@@ -129,42 +121,27 @@ class Fitter:
             )
         return self.plans[layout.key]
 
-    def _waves(
-        self, requests: Sequence[Request], parts: list[list[Fits]]
-    ) -> Iterator[list[tuple[int, _Job]]]:
-        wave, room = list[tuple[int, _Job]](), _WAVE_BYTES
-        for number, request in enumerate(requests):
-            replicates, start = request.replicates, _families(parts[number], request)
-            while start < request.families:
-                chosen = self._plan(replicates.layout)
-                kept = 3 * self.size + chosen.pool if self.size > 1 else 4
-                each = 4 * replicates.layout.n + 16 * kept * replicates.shifts
-                count = min(request.families - start, max(1, room // each // GROUP) * GROUP)
-                wave.append((number, _Job(request, range(start, start + count), self.size, chosen)))
-                start, room = start + count, room - count * each
-                if room < GROUP * each:
-                    yield wave
-                    wave, room = [], _WAVE_BYTES
-        if wave:
-            yield wave
-
-    def _run(self, jobs: list[_Job], name: str) -> None:
-        for key, value in (self.journal.load(f"wave-{name}") or {}).items():
-            field, _, number = key.partition("-")
+    def _run(self, wave: list[Part], key: Key) -> list[Arrays]:
+        jobs = [_Job(part, self.size, self._plan(part.request.replicates.layout)) for part in wave]
+        for name, value in (self.journal.load(key) or {}).items():
+            field, _, number = name.partition("-")
             setattr(jobs[int(number)], field, value)
+        by_layout: dict[str, list[_Job]] = {}
+        for job in jobs:
+            by_layout.setdefault(job.layout.key, []).append(job)
         for round_ in range(self.size):
             if not any((job.open & (job.round == round_)).any() for job in jobs):
                 continue
-            tops = self._nominate(jobs, round_, f"wave-{name}-{round_}")
-            for key in dict.fromkeys(job.layout.key for job in jobs if not job.direct):
-                mine = [job for job in jobs if job.layout.key == key and not job.direct]
+            tops = self._nominate(jobs, round_, key.child(round_))
+            for mine in by_layout.values():
                 works = [pair for job in mine for pair in self._work(job, round_, tops.get(job))]
-                for stretch in self.runner.stretches(f"{self.label} (subsets)", len(works)):
-                    self._search(works[stretch])
+                for graph in self.runner.graphs(f"{self.label} (subsets)", len(works)):
+                    self._search(works[graph])
                     state = {f"{f}-{i}": getattr(j, f) for i, j in enumerate(jobs) for f in j.STATE}
-                    self.journal.save(f"wave-{name}", **state)
+                    self.journal.save(key, **state)
+        return [job.fits() for job in jobs]
 
-    def _nominate(self, jobs: list[_Job], round_: int, name: str) -> dict[_Job, Top]:
+    def _nominate(self, jobs: list[_Job], round_: int, key: Key) -> dict[_Job, Top]:
         """One pass, over the replicates themselves or over the residuals of the stale ones."""
         scans: list[tuple[_Job, Scan]] = []
         for job in jobs:
@@ -183,7 +160,7 @@ class Fitter:
                     (job, Scan(node, job.layout, 1, range(len(part)), job.scan.keep, depth=depth))
                 )
         found = (
-            scan_pass(self.shards, [scan for _, scan in scans], name, self.label) if scans else []
+            scan_pass(self.shards, [scan for _, scan in scans], key, self.label) if scans else []
         )
         tops = {
             job: stack([top for (owner, _), top in zip(scans, found, strict=True) if owner is job])
@@ -191,9 +168,6 @@ class Fitter:
         }
         for job, top in tops.items():
             job.fates = top.fates
-            if job.direct:
-                job.squares[:, 0], job.open[:] = 1 - top.correlations.max(axis=1) ** 2, False
-                job.top = top if job.request.profile else None
         return tops
 
     def _work(self, job: _Job, round_: int, top: Top | None) -> Iterator[tuple[_Job, Array, Work]]:
@@ -225,7 +199,7 @@ class Fitter:
         often = 2 * len(job.numbers) * job.plan.pool > self.shards.p
         size = 4 * job.layout.n * self.shards.p
         roomy = plan.fits_in_memory(job.layout, self.shards.p) and size <= 2 * self.runner.budget
-        return not job.plan.pool or (often and roomy and self.size > 1)
+        return not job.plan.pool or (often and roomy)
 
     def _gathered(self, work: Work) -> Delayed:
         positions = np.unique(work.wanted[work.wanted >= 0])
@@ -235,8 +209,8 @@ class Fitter:
         layout = works[0][0].layout
         if layout.key not in self.resident and any(self._holds_all(job) for job, _, _ in works):
             self.resident.clear()
-            node = dask.delayed(searching.resident)(share(layout), list(self.shards.nodes))
-            (self.resident[layout.key],) = self.runner.persist([node])
+            nodes = self.shards.nodes
+            self.resident[layout.key] = hold(self.runner, searching.resident, layout, *nodes)
         whole = self.resident.get(layout.key)
         tasks = [
             dask.delayed(searching.search)(
@@ -249,7 +223,3 @@ class Fitter:
             job.picks[rows], job.squares[rows], job.open[rows] = picks, squares, stale
             job.round[rows] += stale
             job.fates = job.fates if whole is None else results[-1]
-
-
-def _families(parts: list[Fits], request: Request) -> int:
-    return sum(len(part.squares) for part in parts) // request.replicates.shifts

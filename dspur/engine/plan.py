@@ -10,6 +10,7 @@ from statistics import NormalDist
 import numpy as np
 
 from dspur.engine.shards import Shards
+from dspur.engine.tasks import read_block
 from dspur.kernels.forward import lead
 from dspur.kernels.layout import Layout
 from dspur.kernels.panels import USED, unit_columns
@@ -45,7 +46,7 @@ def choose(shards: Shards, layout: Layout, size: int) -> Plan:
 def _dependence(shards: Shards, layout: Layout) -> tuple[float, float]:
     """The mean r² of distant columns, and how many neighbours carry much the same as a column."""
     positions = shards.sample(max(2, min(16, 2**20 // layout.n)) * _RUN, _RUN)
-    (block,) = shards.runner.compute([shards.take(positions)])
+    block = read_block(shards, positions)
     columns = aligned((len(positions), padded(layout.n)))
     used = np.flatnonzero(unit_columns(block, positions, layout, columns).fate == USED)
     squares = np.square(columns[used] @ columns[used].T)

@@ -1,4 +1,4 @@
-"""Runs graphs on the caller's scheduler, in stretches that can be checkpointed, with progress."""
+"""Runs graphs on the caller's scheduler, in pieces that can be checkpointed, with progress."""
 
 import math
 import os
@@ -86,7 +86,7 @@ class Runner:
         graph = {key: node for layer in layers.values() for key, node in layer.items()}
         return list(self.get(graph, [task.key for task in tasks], **options))
 
-    def stretches(self, label: str, total: int, each: int = 1, most: int = 0) -> Iterator[slice]:
+    def graphs(self, label: str, total: int, each: int = 1, most: int = 0) -> Iterator[slice]:
         """Split `total` units of `each` tasks into small graphs, short ones if journalled."""
         interval = float(dask.config.get("dspur.checkpoint-seconds", 20))
         done, tasks = 0, self.workers if self.journal.keeps else _MOST_TASKS

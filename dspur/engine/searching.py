@@ -55,7 +55,7 @@ class Work:
         return picks if self.pools is None else np.hstack([picks, self.pools])
 
 
-def resident(layout: Layout, sources: list[Source]) -> Resident:
+def resident(layout: Layout, *sources: Source) -> Resident:
     p, origin = sum(source.shape[1] for source in sources), 0
     columns, fates = aligned((padded(p), padded(layout.n))), np.zeros(len(FATES), np.int64)
     lengths = np.zeros(p)

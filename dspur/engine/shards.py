@@ -72,6 +72,11 @@ class Shards:
     def p(self) -> int:
         return int(self.bounds[-1])
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What tells its checkpoints from those of another view of the design."""
+        return self.key, tuple(self.windows)
+
     def mapped(self, function: Transform, n: int, key: str) -> "Shards":
         """The design whose columns, of `n` rows, are `function` of this one's."""
         shared = share(function)

@@ -62,16 +62,16 @@ def _audit(first: int, block: Block, scanners: Sequence[Scanner]) -> None:
 
 
 @functools.cache
-def _kernel(name: str, stored: str, shifts: int) -> Any:
+def _kernel(name: str, stored: str, family_size: int) -> Any:
     source = files("dspur.kernels").joinpath("cuda.cu").read_text()
-    return cupy.RawKernel(f"#define STORED {stored}\n#define SHIFTS {shifts}\n{source}", name)
+    return cupy.RawKernel(f"#define STORED {stored}\n#define SHIFTS {family_size}\n{source}", name)
 
 
 def _launch(
-    name: str, grid: tuple[int, ...], *arguments: Any, stored: str = "float", shifts: int = 1
+    name: str, grid: tuple[int, ...], *arguments: Any, stored: str = "float", family_size: int = 1
 ) -> None:
     typed = tuple(np.int64(a) if isinstance(a, int | np.integer) else a for a in arguments)
-    _kernel(name, stored, shifts)(grid, (_WARP, _WARPS), typed)
+    _kernel(name, stored, family_size)(grid, (_WARP, _WARPS), typed)
 
 
 def _grid(columns: int) -> tuple[int]:
@@ -169,7 +169,10 @@ class _Scorer:
     def __init__(self, scanner: Scanner) -> None:
         batch, scheme = scanner.batch, scanner.batch.scheme
         self.scanner, self.kind, self.count = scanner, batch.kind, len(batch.lengths)
-        self.shifts, self.widths = scheme.shifts, cupy.asarray(scheme.widths.astype(np.int32))
+        self.family_size, self.widths = (
+            scheme.family_size,
+            cupy.asarray(scheme.widths.astype(np.int32)),
+        )
         self.fused = self.kind == "families" and scanner.keep == 1
         self.best, self.breadth = cupy.zeros(self.count, np.int64), self.count
         weights = batch.weights
@@ -182,8 +185,8 @@ class _Scorer:
             bucket = scheme.bucket[scheme.members]
             order, rank = np.argsort(bucket, kind="stable"), np.empty_like(bucket)
             rank[order] = np.arange(len(bucket)) - np.searchsorted(bucket[order], bucket[order])
-            slots = np.zeros((rank.max() + 1, max(self.shifts, _WARP)), np.int32)
-            slots[rank, bucket], self.count = scheme.members, self.count // self.shifts
+            slots = np.zeros((rank.max() + 1, max(self.family_size, _WARP)), np.int32)
+            slots[rank, bucket], self.count = scheme.members, self.count // self.family_size
             listed = weights.transpose(0, 2, 1).reshape(-1, len(bucket))[: self.count]
             weights, self.slots = (
                 np.zeros((self.count, *slots.shape), np.float32),
@@ -196,7 +199,9 @@ class _Scorer:
 
     def transform(self, columns: Any) -> None:
         count, n = columns.shape
-        _launch("transform", _grid(count), columns, n, count, self.widths, shifts=self.shifts)
+        _launch(
+            "transform", _grid(count), columns, n, count, self.widths, family_size=self.family_size
+        )
 
     def add(self, columns: Any, first: int) -> None:
         step = len(columns) if self.fused else max(1, PANEL_BYTES // 4 // self.breadth)
@@ -220,7 +225,7 @@ class _Scorer:
         grid = -(-count // _STRETCH), *_grid(self.count)
         families = self.slots, len(self.slots), self.weights, self.count
         where, outputs = (columns, n, count, first, _STRETCH), (int(self.fused), self.best, scores)
-        _launch("score", grid, *where, *families, *outputs, shifts=self.shifts)
+        _launch("score", grid, *where, *families, *outputs, family_size=self.family_size)
         return scores
 
     def _nominate(self, scores: Any, first: int) -> None:

@@ -3,7 +3,6 @@
 import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from dspur.kernels.simd import kernel
 
 # A column that keeps less than this share of its sum of squares is explained by the others.
 COLLINEAR = 1e-10
-_OUTLIER = 3.5  # standard deviations of the other errors
 
 
 def digest(*parts: object) -> str:
@@ -41,34 +39,25 @@ class Filters:
 class Layout:
     """The samples of an analysis, in the order that every kernel holds them.
 
-    `rows[i]` is the design row at position i. `groups` and `strata` are boundaries between runs
-    of positions: each group has its own intercept, and permutations stay inside a stratum, which
-    lies inside one group. `basis` spans the other covariates, orthonormal and centred by group.
-
-    `clusters` are resampled whole, and numbered as they first appear. Those with as many members
-    in each stratum are of one kind and stand abreast: a run of all their first members, then one
-    of their second, always in the same order. If they are `nested`, each stands by itself, and
-    only the sizes of its strata make its kind.
+    `rows[i]` is the design row at position i. `groups` are the boundaries between runs of
+    positions that each have their own intercept. `basis` spans the other covariates, orthonormal
+    and centred by group.
     """
 
     rows: Array
     groups: Array
-    strata: Array
     basis: Array
     filters: Filters = field(default_factory=Filters)
-    clusters: Array | None = None  # a number for each position
 
     @classmethod
     def plain(cls, rows: Array) -> "Layout":
         """One intercept, no covariates."""
-        ends = np.array([0, len(rows)])
-        return cls(rows, ends, ends, np.empty((len(rows), 0)))
+        return cls(rows, np.array([0, len(rows)]), np.empty((len(rows), 0)))
 
     @cached_property
     def key(self) -> str:
         """The same for equal layouts, in any process."""
-        parts = self.rows, self.groups, self.strata, self.basis, self.clusters
-        return digest(*parts, *vars(self.filters).values())
+        return digest(self.rows, self.groups, self.basis, *vars(self.filters).values())
 
     @property
     def n(self) -> int:
@@ -78,28 +67,6 @@ class Layout:
     def freedom(self) -> int:
         """The dimensions left after the intercepts and covariates."""
         return self.n - (len(self.groups) - 1) - self.basis.shape[1]
-
-    @cached_property
-    def units(self) -> Array:
-        """What is resampled whole: each position's cluster, or the position itself."""
-        return np.arange(self.n) if self.clusters is None else self.clusters
-
-    @cached_property
-    def nested(self) -> bool:
-        """Whether each stratum lies within one cluster."""
-        first = np.repeat(self.strata[:-1], np.diff(self.strata))
-        return self.clusters is not None and np.array_equal(self.units[first], self.units)
-
-    @cached_property
-    def kinds(self) -> Array:
-        """Boundaries between the runs of units that may change places."""
-        if self.clusters is None:
-            return self.strata
-        count, sizes = np.bincount(self.units), np.diff(self.strata)
-        labels = np.repeat(sizes if self.nested else np.arange(len(sizes)), sizes)
-        members = np.split(labels[np.argsort(self.units, kind="stable")], np.cumsum(count))
-        changes = [not np.array_equal(*pair) for pair in pairwise(members[:-1])]
-        return np.array([0, *np.flatnonzero(changes) + 1, len(count)])
 
     @cached_property
     def group_sizes(self) -> Array:
@@ -124,29 +91,6 @@ class Layout:
         if self.basis.size:
             centred -= (centred @ self.basis) @ self.basis.T
         return centred
-
-    def errors(self, residuals: Array) -> Array:
-        """Estimates of the errors behind some residuals, for the wild null to flip.
-
-        A residual is smaller than its error by √(1 − leverage). An outlier also drags the fit, and
-        so every other residual; flipping those would scatter it, and a rare feature that marks it
-        would beat every replicate. So outliers are left out of the fit, and keep their whole error.
-        """
-        shrinkage = np.sqrt(np.maximum(1 - self.leverage, 1e-8))
-        errors, outliers = residuals / shrinkage, np.empty(0, np.int64)
-        group = np.searchsorted(self.groups, np.arange(self.n), side="right")
-        for _ in range(3):
-            spread = np.sqrt(np.mean(np.delete(errors, outliers) ** 2))
-            count = min(int(np.sum(np.abs(errors) > _OUTLIER * spread)), self.freedom // 10, 256)
-            if count <= len(outliers):
-                break
-            outliers = np.argsort(-np.abs(errors).round(12), kind="stable")[:count]
-            hat = self.basis[outliers] @ self.basis[outliers].T
-            hat += (group[outliers, None] == group[outliers]) / self.group_sizes[outliers]
-            own = np.zeros(self.n)
-            own[outliers] = np.linalg.pinv(np.eye(count) - hat, 1e-6) @ residuals[outliers]
-            errors = (residuals - self.residuals(own)) / shrinkage + own
-        return errors
 
     def standardise(self, values: Array) -> tuple[Array, Array]:
         """Finite or NaN vectors × n, in float64: unit residuals, and the lengths they had.

@@ -94,7 +94,7 @@ class Scanner:
         state = self.keys, self.filled, self.floor
         used = tiles[: padded(width) // LANES, : self.batch.layout.n]
         if self.batch.kind == "families":
-            families = scheme.members, scheme.starts, scheme.shifts, weights
+            families = scheme.members, scheme.starts, scheme.family_size, weights
             scan_tiles(tiles, first, width, *families, buckets, *state)
         elif self.batch.kind == "dense" and len(weights) == 1:  # the response, with no padding
             products = np.empty(padded(width), np.float32)
@@ -159,19 +159,24 @@ class Profiler(Scanner):
 
 
 def stages(scanners: Sequence[Scanner]) -> Iterator[tuple[Layout, list[Scanner], list[Scanner]]]:
-    """Each layout, with its scanners of plain columns and then those of transformed ones.
+    """The scanners that can share their panels, which have one layout and at most one transform.
 
-    A layout has one null of the second kind at a time, so those scanners share their blocks.
+    Each stage is that layout, its scanners of plain columns, and its scanners of transformed ones.
     """
-    for key in dict.fromkeys(scanner.batch.layout.key for scanner in scanners):
-        mine = [scanner for scanner in scanners if scanner.batch.layout.key == key]
-        plain = [scanner for scanner in mine if not scanner.batch.scheme.widths.size]
-        yield mine[0].batch.layout, plain, [s for s in mine if s.batch.scheme.widths.size]
+    by_layout: dict[str, dict[bytes, list[Scanner]]] = {}
+    for scanner in scanners:
+        by_transform = by_layout.setdefault(scanner.batch.layout.key, {})
+        by_transform.setdefault(scanner.batch.scheme.widths.tobytes(), []).append(scanner)
+    for by_transform in by_layout.values():
+        plain = by_transform.pop(b"", [])
+        for transformed in by_transform.values() or [[]]:
+            yield (plain or transformed)[0].batch.layout, plain, transformed
+            plain = []
 
 
 def scan_blocks(blocks: Iterable[tuple[int, Block]], scanners: Sequence[Scanner]) -> None:
     """Feed blocks, each with its first column's position in the design, to every scanner."""
-    buckets = aligned((GROUP * (max(s.batch.scheme.shifts for s in scanners) + 1) * LANES,))
+    buckets = aligned((GROUP * (max(s.batch.scheme.family_size for s in scanners) + 1) * LANES,))
     for first, block in blocks:
         for layout, plain, blocked in stages(scanners):
             panels = Panels(block, np.arange(first, first + block.shape[1]), layout)

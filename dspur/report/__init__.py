@@ -1,1 +1,1 @@
-"""Results for people: text, plots and an HTML page."""
+"""Text, figures and pages, made of parts that analyses hand over. It knows no analysis."""

@@ -13,16 +13,15 @@ from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.validation import check_is_fitted
 
 from dspur.data import selections
-from dspur.engine.passes import gather
-from dspur.engine.runner import running
-from dspur.engine.shards import Shards
+from dspur.engine.tasks import gather
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout
 from dspur.selection.inputs import DesignMixin
 from dspur.selection.problem import MAX_ITER, Problem
-from dspur.study.cases import Case, Study
-from dspur.study.options import Options
+from dspur.study.outcomes import LeastSquares
+from dspur.study.run import on_scheduler
+from dspur.study.study import Study, prepare
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ class _Penalised(DesignMixin, RegressorMixin, BaseEstimator):
         ):
             raise InputError(f"alpha must be None, 'cv' or a number from 0 up, not {self.alpha!r}.")
         with self._problem(X, y, covariates) as (problem, study, fixed):
-            (plain,) = study.cases
+            (plain,) = study.traits
             if self.alpha == "cv":
                 self.alphas_ = problem.grid()
                 self.mse_path_ = self._cross_validate(problem, self.alphas_)
@@ -131,34 +130,41 @@ class _Penalised(DesignMixin, RegressorMixin, BaseEstimator):
     @contextmanager
     def _problem(self, X: Any, y: Any, covariates: Any) -> Iterator[tuple[Problem, Study, Array]]:
         """The problem, its study, and the positions of the unpenalised columns."""
-        study = Study(*self._validated(X, y), Options(covariates=covariates, rng=0))
+        options = {"covariates": covariates, "rng": 0, "scheduler": self.scheduler}
+        study = prepare(*self._validated(X, y), options)
         if study.several:
-            raise InputError(f"An estimator fits one response, and there are {len(study.cases)}.")
-        (plain,) = study.cases
+            raise InputError(f"An estimator fits one response, and there are {len(study.traits)}.")
+        (plain,) = study.traits
         fixed = selections.positions(
             [] if self.unpenalized is None else self.unpenalized, study.design
         )
-        with running(self.scheduler) as runner, study.naming_features():
-            shards = Shards.of(study.design.source, runner)
-            case = plain.given(gather(shards, plain.layout, fixed)) if len(fixed) else plain
-            study.require_freedom(case)
-            yield Problem(shards, case, self.standardize, self.max_iter), study, fixed
+        with on_scheduler(study) as shards:
+            trait = plain.given(gather(shards, plain.layout, fixed)) if len(fixed) else plain
+            trait.require_freedom()
+            yield Problem(shards, trait, self.standardize, self.max_iter), study, fixed
 
     def _cross_validate(self, problem: Problem, alphas: Array) -> Array:
-        case, shards, errors = problem.case, problem.working.shards, []
-        order = np.argsort(case.layout.rows)  # splitters see the samples in the design's order
-        rows, y, effects = case.layout.rows[order], case.values[order], case.layout.effects()[order]
+        trait, shards, errors = problem.trait, problem.working.shards, []
+        order = np.argsort(trait.layout.rows)  # splitters see the samples in the design's order
+        rows, y, effects = (
+            trait.layout.rows[order],
+            trait.values[order],
+            trait.layout.effects()[order],
+        )
         splitter = (
             KFold(self.cv, shuffle=True, random_state=0)
             if isinstance(self.cv, int)
             else check_cv(self.cv)
         )
         for train, test in splitter.split(effects, y):
-            layout = replace(Layout.plain(rows[train]), filters=case.layout.filters).given(
+            layout = replace(Layout.plain(rows[train]), filters=trait.layout.filters).given(
                 effects[train].T
             )
             fold = Problem(
-                shards, Case.of(None, layout, y[train], []), self.standardize, self.max_iter
+                shards,
+                replace(trait, layout=layout, outcome=LeastSquares(y[train])),
+                self.standardize,
+                self.max_iter,
             )
             coefs = _coefficients(fold, self.solve(fold, alphas)).tocsr()
             used = np.flatnonzero(np.diff(coefs.indptr))

@@ -8,9 +8,9 @@ from sklearn.utils.validation import validate_data
 
 from dspur.data.design import Design
 from dspur.data.opening import is_path, open_design
-from dspur.engine.passes import gather
 from dspur.engine.runner import running
 from dspur.engine.shards import Shards
+from dspur.engine.tasks import gather
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout

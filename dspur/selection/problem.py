@@ -13,7 +13,7 @@ from dspur.errors import InputError
 from dspur.kernels.blocks import Array
 from dspur.selection.solver import Solver
 from dspur.selection.working import WorkingSet
-from dspur.study.cases import Case
+from dspur.study.trait import Trait
 
 MAX_ITER = 100_000
 _AHEAD = 16  # solutions of a path that one pass checks
@@ -21,11 +21,11 @@ _AHEAD = 16  # solutions of a path that one pass checks
 
 class Problem:
     def __init__(
-        self, shards: Shards, case: Case, standardise: bool = True, max_iter: int = MAX_ITER
+        self, shards: Shards, trait: Trait, standardise: bool = True, max_iter: int = MAX_ITER
     ) -> None:
-        self.case, self.n, self.p = case, case.layout.n, shards.p
-        self.working = WorkingSet(shards, case.layout, standardise)
-        self.solver = Solver(self.working, case.response * case.length, max_iter)
+        self.trait, self.n, self.p = trait, trait.layout.n, shards.p
+        self.working = WorkingSet(shards, trait.layout, standardise)
+        self.solver = Solver(self.working, trait.response * trait.length, max_iter)
         self.working.screen(self.solver.response[None], np.zeros(1))
 
     @property
@@ -72,7 +72,7 @@ class Problem:
                 moving, self.weighted([alphas[k] for k in moving], slopes, before), strict=True
             ):
                 fits[k] = theta
-            pad, small = self.working.pad, 1e-8 * self.case.length
+            pad, small = self.working.pad, 1e-8 * self.trait.length
             moving = [
                 k
                 for k, old in zip(moving, before, strict=True)
@@ -88,12 +88,12 @@ class Problem:
 
     def noise_alpha(self) -> float:
         """σ·√(2 log p / n), with σ from least squares on what the LASSO selects at that penalty."""
-        freedom, working = self.case.layout.freedom, self.working
+        freedom, working = self.trait.layout.freedom, self.working
         spread = (
             1.0 if working.standardise else float(np.median(working.scales)) / math.sqrt(self.n)
         )
         rate = spread * math.sqrt(2 * math.log(max(self.p, 2)) / self.n)
-        sigma = total = self.case.length / math.sqrt(freedom)
+        sigma = total = self.trait.length / math.sqrt(freedom)
         for _ in range(20):
             (theta,) = self.lasso([sigma * rate])
             chosen = working.columns[np.flatnonzero(theta)].T
@@ -114,7 +114,7 @@ class Problem:
         """
         from scipy.optimize import linprog
 
-        working, unit = self.working, self.case.length
+        working, unit = self.working, self.trait.length
         free = bound = np.flatnonzero(start)
         while len(free):
             limits, costs = alpha * self.n / working.scales, 1 / working.scales

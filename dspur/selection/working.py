@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import dask
 import numpy as np
 
 from dspur.engine import plan, searching
-from dspur.engine.passes import Blocks, each_span, gather
-from dspur.engine.runner import share
 from dspur.engine.shards import Shards
+from dspur.engine.tasks import Blocks, Node, call, gather, hold, map_blocks
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout
 from dspur.kernels.scan import correlate
@@ -29,7 +27,7 @@ class WorkingSet:
         self.shards, self.layout, self.standardise = shards, layout, standardise
         self.positions, self.lengths = np.empty(0, np.int64), np.empty(0)
         self._columns = np.empty((0, layout.n))
-        self._resident: Any = None
+        self._resident: Node | None = None
         filters = layout.filters
         filtered = (
             filters.excluded.size or filters.min_mac or filters.min_maf or filters.max_missing < 1
@@ -80,11 +78,10 @@ class WorkingSet:
         runner = self.shards.runner
         if plan.fits_in_memory(self.layout, self.shards.p):
             if self._resident is None:
-                node = dask.delayed(searching.resident)(share(self.layout), list(self.shards.nodes))
-                (self._resident,) = runner.persist([node])
-            parts = runner.compute([dask.delayed(_in_memory)(self._resident, *map(share, shared))])
+                self._resident = hold(runner, searching.resident, self.layout, *self.shards.nodes)
+            parts = [call(runner, _in_memory, self._resident, *shared)]
         else:
-            parts = list(each_span(self.shards, "Screening", _on_disk, *shared))
+            parts = list(map_blocks(self.shards, "Screening", _on_disk, *shared))
         positions, gradients = _merged(parts)
         passed = gradients.max(axis=1) <= limits * (1 - _MARGIN)
         rows = np.unique([*np.flatnonzero(~passed)[[0] * (not passed.all())], len(vectors) - 1])

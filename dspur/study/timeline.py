@@ -4,33 +4,19 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array, Block, unpack
+from dspur.nulls import NULLS
+from dspur.options.sets import Options
 from dspur.study.inputs import Column, Inputs, Response
 from dspur.study.periods import Periods, dated_periods, find_periods
 
 _MOST_CHOSEN_LAGS = 13  # a year of months, and one more
 _LEAST_KEPT = 0.9  # the share of the rows that further lags must leave
-
-
-class TimeOptions(Protocol):
-    """The options that bear on time."""
-
-    @property
-    def lag(self) -> int: ...
-    @property
-    def own_lags(self) -> int | None: ...
-    @property
-    def difference(self) -> int: ...
-    @property
-    def block_length(self) -> int | None: ...
-    @property
-    def method(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -68,18 +54,21 @@ class Timeline:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, inputs: Inputs, options: TimeOptions) -> "Timeline":
+    def of(cls, inputs: Inputs, options: Options) -> "Timeline":
         n = inputs.design.shape[0]
-        resampled_in_time = bool(options.block_length) or options.method == "shift"
-        stated = resampled_in_time or bool(options.lag or options.difference or options.own_lags)
+        null = NULLS.get(options["method"])
+        resampled_in_time = bool(options["block_length"] or (null and null.in_time_order))
+        stated = resampled_in_time or bool(
+            options["lag"] or options["difference"] or options["own_lags"]
+        )
         periods = find_periods(inputs) if stated else dated_periods(inputs)
         if periods is None:
             return cls(Periods(np.zeros(n, np.int64), np.arange(n)))
-        own_lags = options.own_lags
-        if own_lags is None and not options.lag:
+        own_lags = options["own_lags"]
+        if own_lags is None and not options["lag"]:
             # Nothing is being forecast, and the caller may have seen to dependence another way.
             own_lags = 0 if resampled_in_time or inputs.clusters is not None else None
-        timeline = cls(periods, options.lag, options.difference, own_lags, stated)
+        timeline = cls(periods, options["lag"], options["difference"], own_lags, stated)
         return replace(timeline, notes=timeline._describe(inputs)) if stated else timeline
 
     @property

@@ -11,7 +11,6 @@ import pytest
 
 import dspur
 from dspur import InputError
-from dspur.report.plots import kinds
 
 matplotlib.use("Agg")
 HOSTILE = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script>$\\x{$"
@@ -30,8 +29,9 @@ MAKERS = [
 def test_every_result_draws_and_reports(study, rng, name, signal):
     X, y = study
     arguments = [X] if name == "diagnose" else [X, signal * y + rng.standard_normal(60)]
-    result = getattr(dspur, name)(*arguments, rng=1, n_resamples=99)
-    for kind in kinds(result):
+    options = {} if name == "max_correlation" else {"rng": 1, "n_resamples": 99}
+    result = getattr(dspur, name)(*arguments, **options)
+    for kind in result.plots():
         ax = result.plot(kind)
         assert ax.get_xlabel() and ax.has_data()
         matplotlib.pyplot.close(ax.figure)

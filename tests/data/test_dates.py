@@ -42,7 +42,7 @@ def test_a_lag_follows_the_dates_whatever_their_spelling_and_order(study, tmp_pa
     table = X.assign(y=np.roll(y, 1)).set_axis(times.rename("date"))
     for rows in (table[::-1], table.sample(frac=1, random_state=0)):
         rows.to_csv(tmp_path / "all.csv")
-        assert best(tmp_path / "all.csv", "y", lag=1) == best(X[:-1], y[:-1])
+        assert best(tmp_path / "all.csv", "y", lag=1, own_lags=0) == best(X[:-1], y[:-1])
 
 
 def test_quarters_join_whatever_their_spelling(study):

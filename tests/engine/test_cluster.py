@@ -17,7 +17,7 @@ from helpers import assert_same, free_port, genotypes, write_bed
 import dspur
 from dspur import InputError, RunError
 from dspur.data.sources import Source
-from dspur.engine import cluster, fitting, plan, runner
+from dspur.engine import cluster, plan, runner, waves
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def fine(monkeypatch):
     """Many small tasks, several graphs and several waves, as a large job has."""
     monkeypatch.setattr(runner.Runner, "task_count", lambda *_: 23)
     monkeypatch.setattr(runner, "_MOST_TASKS", 8)
-    monkeypatch.setattr(fitting, "_WAVE_BYTES", 2**18)
+    monkeypatch.setattr(waves, "WAVE_BYTES", 2**18)
 
 
 TESTS = {

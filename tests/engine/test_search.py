@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import dspur
 from dspur import reference
 from dspur.engine import plan, searching
-from dspur.inference.models import forward_order
-from dspur.kernels import families
+from dspur.nulls import Permutation, Wild
+from dspur.study.models import forward_order
 
 
 @given(n=st.integers(10, 60), p=st.integers(3, 10), seed=st.integers(0, 1000))
@@ -101,7 +101,8 @@ def test_stand_ins_for_tall_columns_change_no_fit(rng, monkeypatch, resident, bi
     monkeypatch.setattr(plan, "choose", lambda *_: plan.Plan(32, drift=0.05))  # several rounds
     monkeypatch.setattr(plan, "fits_in_memory", lambda *_: resident)
     options = {"method": "permutation", "n_resamples": 60, "rng": 1}
-    monkeypatch.setattr(families, "_shifts", lambda *_: 32)
+    monkeypatch.setattr(Permutation, "family_size", 32)
+    monkeypatch.setattr(Wild, "family_size", 32)
     quick = dspur.discovery_test(X, y, **options)
     monkeypatch.setattr(searching, "worthwhile", lambda *_: False)
     plain = dspur.discovery_test(X, y, **options)

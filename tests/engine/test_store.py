@@ -14,7 +14,7 @@ from helpers import assert_same, genotypes, write_bed
 import dspur
 from dspur import InputError, RunError
 from dspur.data.files import File
-from dspur.engine import fitting, journal, plan, runner
+from dspur.engine import journal, plan, runner, waves
 from dspur.engine.lease import Lease
 from dspur.kernels.scan import Scanner
 
@@ -39,8 +39,9 @@ def contents(folder):
 @pytest.mark.parametrize("several", [False, True])
 def test_results_come_back_whole(study, tmp_path, name, several):
     X, y = study
+    options = {} if name == "max_correlation" else {"n_resamples": 50}
     result = getattr(dspur, name)(
-        X, {"a/b": y, 3: y[::-1] ** 2} if several else y, store=tmp_path / "run", n_resamples=50
+        X, {"a/b": y, 3: y[::-1] ** 2} if several else y, store=tmp_path / "run", **options
     )
     loaded = dspur.load(tmp_path / "run")
     assert (
@@ -151,7 +152,7 @@ def test_a_run_that_fails_at_any_write_resumes(rng, tmp_path, monkeypatch, scann
         scanned[0],
         journal.Journal.save,
     )
-    monkeypatch.setattr(fitting, "_WAVE_BYTES", 2**29)
+    monkeypatch.setattr(waves, "WAVE_BYTES", 2**29)
     saves = []
 
     def filling(self, key, **arrays):

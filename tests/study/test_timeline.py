@@ -1,7 +1,5 @@
 """Lags and differences follow units and dates, and a series is tested given its own past."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,7 +18,7 @@ def prepared(y, clusters=None, strata=None, **options):
     X = pd.DataFrame(X, y.index) if isinstance(y, pd.Series) else X
     inputs = read_inputs(X, np.asarray(y), needs_response=True, clusters=clusters, strata=strata)
     usual = {"lag": 0, "own_lags": None, "difference": 0, "block_length": None, "method": "auto"}
-    timeline = Timeline.of(inputs, SimpleNamespace(**usual | options))
+    timeline = Timeline.of(inputs, usual | options)
     return timeline, timeline.series(*inputs.responses.values(), inputs.kept)
 
 

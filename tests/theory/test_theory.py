@@ -181,7 +181,7 @@ def test_diagnostics_bracket_the_truth(rng, monkeypatch):
     }
     for name, bounds in dspur.sparse_eigenvalues(X, 4).items():
         assert bounds.exact and bounds.low == pytest.approx(truth[name])
-    monkeypatch.setattr("dspur.inference.conditions._ENUMERATED", 0)
+    monkeypatch.setattr("dspur.theory.conditions._ENUMERATED", 0)
     for name, bounds in dspur.sparse_eigenvalues(X, 4).items():
         assert not bounds.exact and bounds.low - 1e-12 <= truth[name] <= bounds.high + 1e-12
     kappa = dspur.restricted_eigenvalue(X, 4)

@@ -6,7 +6,7 @@ import pytest
 from helpers import at_most, autoregressive, genotypes, replicates
 
 import dspur
-from dspur.inference import structure
+from dspur.study import gram
 
 pytestmark = pytest.mark.slow
 
@@ -167,7 +167,7 @@ def test_clean_data_trips_no_check(rng):
 def test_rare_variants_and_few_cases_trip_no_check(rng):
     X, cases = genotypes(rng, 300, 300, frequency=0.004), rng.random((300, 100)) < 0.1
     results = verdicts(X, cases)[1]
-    assert sum(not check["passed"] for result in results for check in result.checks) <= 4
+    assert sum(not check.passed for result in results for check in result.checks) <= 4
 
 
 @pytest.fixture
@@ -213,7 +213,7 @@ def test_kinship_is_the_same_in_stripes(rng, monkeypatch):
     X = genotypes(rng, 600, 300)
     y = X @ rng.normal(0, 0.1, 300) + rng.standard_normal(600)
     whole = dspur.max_correlation(X, y, size=2, kinship="auto")
-    monkeypatch.setattr(structure, "_STRIPE_BYTES", 1)
+    monkeypatch.setattr(gram, "_STRIPE_BYTES", 1)
     striped = dspur.max_correlation(X, y, size=2, kinship="auto")
     assert striped.notes == whole.notes and "heritability 0.00" not in whole.notes[0]
     assert striped.correlation == pytest.approx(whole.correlation)

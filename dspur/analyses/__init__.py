@@ -1,0 +1,1 @@
+"""A folder for each thing that users call, named for its result's `kind`."""

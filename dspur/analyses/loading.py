@@ -1,0 +1,17 @@
+"""`dspur.load`: the results that a run left in a store."""
+
+from importlib import import_module
+from typing import Any
+
+from dspur.engine.store import Store
+from dspur.options.shared import Location
+from dspur.verdicts.results import Result
+from dspur.verdicts.several import packaged
+
+
+def load(store: Location) -> Any:
+    """Read the result, or the mapping of results by response, that a run left in `store`."""
+    trees, several = Store(store).results()
+    kind = trees[0]["kind"]
+    import_module("dspur.theory.diagnosis" if kind == "diagnosis" else f"dspur.analyses.{kind}")
+    return packaged([Result.kinds[kind].from_tree(tree) for tree in trees], several)

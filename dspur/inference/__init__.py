@@ -1,1 +1,0 @@
-"""The tests, their null distributions, the limit laws and the result types."""

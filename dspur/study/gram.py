@@ -1,0 +1,62 @@
+"""Products with the samples' Gram matrix, which sums over the standardised columns of a design."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dspur.engine.shards import Shards
+from dspur.engine.tasks import Blocks, map_blocks
+from dspur.kernels.blocks import Array, select
+from dspur.kernels.layout import Layout
+from dspur.kernels.panels import USED, unit_columns
+from dspur.kernels.simd import aligned, padded
+
+_STRIPE_BYTES = 2**26
+
+
+def in_design_order(layout: Layout) -> Layout:
+    """The same samples in the design's order, only centred, so that no seed matters."""
+    return replace(Layout.plain(np.sort(layout.rows)), filters=layout.filters)
+
+
+def gram_matrix(shards: Shards, layout: Layout, label: str) -> Array:
+    """Only its lower triangle counts."""
+    n = layout.n
+    total = np.zeros((n, n), order="F")
+    # A stripe at a time, or every task would hold the whole matrix.
+    height = max(256, _STRIPE_BYTES // (8 * n))
+    for low in range(0, n, height):
+        rows = slice(low, min(low + height, n))
+        for part in map_blocks(shards, f"{label}, from sample {low + 1:,}", _stripe, layout, rows):
+            total[rows, : rows.stop] += part
+    return total
+
+
+def times_gram(shards: Shards, layout: Layout, vectors: Array, label: str) -> Array:
+    """Each row of `vectors` times the matrix, which is never formed."""
+    return sum(map_blocks(shards, label, _products, layout, vectors), np.zeros_like(vectors))
+
+
+def _unit_blocks(blocks: Blocks, layout: Layout) -> Iterator[Array]:
+    step = max(256, 2**22 // layout.n)
+    for first, block in blocks:
+        for start in range(0, block.shape[1], step):
+            part = select(block, slice(start, start + step))
+            columns = aligned((part.shape[1], padded(layout.n)))
+            positions = first + start + np.arange(len(columns))
+            used = unit_columns(part, positions, layout, columns).fate == USED
+            yield columns[used, : layout.n].astype(np.float64)
+
+
+def _products(blocks: Blocks, layout: Layout, vectors: Array) -> Array:
+    parts = ((vectors @ unit.T) @ unit for unit in _unit_blocks(blocks, layout))
+    return sum(parts, np.zeros_like(vectors))
+
+
+def _stripe(blocks: Blocks, layout: Layout, rows: slice) -> Array:
+    """Some rows of the lower triangle, as far as the diagonal."""
+    total = np.zeros((rows.stop - rows.start, rows.stop))
+    for unit in _unit_blocks(blocks, layout):
+        total += unit[:, rows].T @ unit[:, : rows.stop]
+    return total

@@ -1,0 +1,113 @@
+"""Single features against a trait: their correlations and effects, for a few or for all."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from dspur.engine.tasks import Blocks, map_blocks, map_items
+from dspur.kernels.blocks import Array, Block, select
+from dspur.kernels.panels import USED, finite_columns
+from dspur.kernels.scan import correlate
+from dspur.study.outcomes import Scanned
+from dspur.study.run import Run
+from dspur.study.trait import Trait
+
+
+@dataclass(frozen=True)
+class Marginals:
+    """An entry for each of some columns. One that is left out has NaN for its correlation."""
+
+    position: Array
+    correlation: Array
+    length: Array  # of the column's residual
+    mean: Array
+    present: Array  # samples with a value
+    fate: Array
+    effects: dict[str, Array]  # the outcome's own
+
+    def __len__(self) -> int:
+        return len(self.position)
+
+    def take(self, which: Array | slice) -> "Marginals":
+        arrays = {name: getattr(self, name)[which] for name in _ARRAYS}
+        return Marginals(**arrays, effects={k: v[which] for k, v in self.effects.items()})
+
+    def ranked(self) -> "Marginals":
+        """Strongest first; ties within rounding go to the lower column."""
+        return self.take(np.lexsort((self.position, -np.abs(self.correlation).round(11))))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Marginals"]) -> "Marginals":
+        if len(parts) == 1:
+            return parts[0]
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
+        effects = {
+            name: np.concatenate([part.effects[name] for part in parts])
+            for name in parts[0].effects
+        }
+        return cls(**arrays, effects=effects)
+
+
+_ARRAYS = [field.name for field in fields(Marginals) if field.name != "effects"]
+
+
+def exact(run: Run, trait: Trait, positions: Array) -> Marginals:
+    """Some columns that the scan uses, in rising order, measured in float64."""
+    shards, runner = run.shards, run.runner
+    for_memory = len(positions) * shards.column_bytes * 4 // runner.budget + 1
+    n_tasks = max(for_memory, runner.task_count(len(positions) * shards.n * 1e-8))
+    items = [
+        (part, shards.take(part), run.unwhitened and run.unwhitened.shards.take(part))
+        for part in np.array_split(np.sort(positions), min(n_tasks, max(len(positions), 1)))
+    ]
+    return Marginals.concatenate(list(map_items(runner, "Measuring", _exact, items, trait)))
+
+
+def everything(run: Run, trait: Trait, label: str, effects: bool = False) -> Iterator[Marginals]:
+    """Every column, in pieces, with correlations to about 1e-7."""
+    for piece in map_blocks(run.shards, label, _approximate, trait, effects):
+        yield piece if run.unwhitened is None else _as_before(piece, run.unwhitened, label)
+
+
+def _as_before(piece: Marginals, unwhitened: Run, label: str) -> Marginals:
+    """Whitening hides the means, the missing values and why a column is left out."""
+    window = int(piece.position[0]), int(piece.position[-1]) + 1
+    span = replace(unwhitened, shards=replace(unwhitened.shards, windows=[window]))
+    raw = Marginals.concatenate(list(everything(span, span.traits[0], label)))
+    return replace(piece, mean=raw.mean, present=raw.present, fate=raw.fate)
+
+
+def _exact(positions: Array, block: Block, unwhitened: Block | None, trait: Trait) -> Marginals:
+    layout = trait.layout
+    r, lengths, totals, counts = np.empty((4, len(positions)))
+    step = max(16, 2**17 // layout.n)
+    for start in range(0, len(positions), step):
+        part = slice(start, start + step)
+        raw = values = finite_columns(select(block, part), positions[part], layout)
+        if unwhitened is not None:
+            raw = finite_columns(select(unwhitened, part), positions[part], layout)
+        unit, lengths[part] = layout.standardise(values)
+        r[part] = np.clip(unit @ trait.response, -1, 1)
+        present = raw == raw
+        counts[part] = np.count_nonzero(present, axis=1)
+        totals[part] = raw.sum(axis=1) if present.all() else np.nansum(raw, axis=1)
+    scanned = Scanned(block, positions, layout, r, lengths, trait.length)
+    effects = trait.outcome.effects(scanned, exact=True)
+    fate = np.full(len(positions), USED, np.uint8)
+    return Marginals(positions, r, lengths, totals / counts, counts.astype(np.int64), fate, effects)
+
+
+def _approximate(blocks: Blocks, trait: Trait, with_effects: bool) -> Marginals:
+    parts = []
+    for first, block in blocks:
+        positions = first + np.arange(block.shape[1])
+        (r,), columns = correlate(block, positions, trait.layout, trait.response[None])
+        r = np.where(columns.fate == USED, np.clip(r.astype(np.float64), -1, 1), np.nan)
+        scanned = Scanned(block, positions, trait.layout, r, columns.length, trait.length)
+        effects = trait.outcome.effects(scanned, exact=False) if with_effects else {}
+        present = columns.present.astype(np.int64)
+        parts.append(
+            Marginals(positions, r, columns.length, columns.mean, present, columns.fate, effects)
+        )
+    return Marginals.concatenate(parts)

@@ -1,0 +1,183 @@
+"""From each response as it was read to a trait: its samples, covariates, filters and model."""
+
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from dspur.errors import InputError, counted
+from dspur.kernels.blocks import Array
+from dspur.kernels.layout import Filters
+from dspur.options.sets import Options
+from dspur.study.arrangement import Arrangement, Grouping, arrange
+from dspur.study.inputs import Column, Inputs, Response
+from dspur.study.outcomes import LeastSquares, outcome_of
+from dspur.study.timeline import Timeline
+from dspur.study.trait import Trait, called
+
+
+@dataclass(frozen=True, eq=False)
+class TraitMaker:
+    """Holds what the responses of one study share. With no `seed`, samples stay in time order."""
+
+    inputs: Inputs
+    options: Options
+    timeline: Timeline
+    filters: Filters
+    families: Collection[str]
+    seed: int | None
+    _arranged: dict[bytes, Arrangement] = field(default_factory=dict)
+
+    def traits(self, skip_unusable: bool) -> tuple[tuple[Trait, ...], dict[Hashable, str]]:
+        """The traits, and why each response that is skipped cannot be one."""
+        if not self.inputs.responses:
+            return (self._without_response(),), {}
+        traits, unusable = [], {}
+        for name, response in self.inputs.responses.items():
+            try:
+                traits.append(self._trait(name, response))
+            except InputError as error:
+                unusable[name] = str(error)
+                if not skip_unusable or len(unusable) == len(self.inputs.responses):
+                    raise
+        return tuple(traits), unusable
+
+    def _trait(self, name: Hashable, response: Response) -> Trait:
+        transform = rank_normal if self.options["rank_normal"] else None
+        series = self.timeline.series(response, self.inputs.kept, transform)
+        values, event = series.response.values, series.response.event
+        if np.isnan(values).all():
+            raise InputError(f"There are no values in {called(name)}: it is empty, or all missing.")
+        needed = [values, *series.past.values(), *([] if event is None else [event])]
+        rows = self._rows(name, needed)
+        if values[rows].min() == values[rows].max():
+            raise InputError(
+                f"Nothing can fit {called(name)}: it is constant, always {values[rows[0]]:g}."
+            )
+        arranged = self._arrange(rows, series.past)
+        order = arranged.layout.rows
+        ordered = replace(
+            response,
+            values=transform(values[order]) if transform else values[order],
+            event=None if event is None else event[order],
+        )
+        filters, left_out = self._filters_for(name)
+        notes = [
+            *self._notes,
+            *arranged.notes,
+            response.note,
+            *series.notes,
+            self._dropped(len(rows), bool(series.past)),
+            left_out,
+        ]
+        trait = Trait(
+            name,
+            replace(arranged.layout, filters=filters),
+            arranged.exchange,
+            outcome_of(ordered, self.options, self.families),
+            tuple(filter(None, notes)),
+            own_lags=len(series.past),
+        )
+        trait.require_freedom()
+        return trait
+
+    def _without_response(self) -> Trait:
+        nothing = np.zeros(self.inputs.design.shape[0])
+        difference = self.timeline.difference
+        rows = self._rows(None, [difference(nothing) if difference else nothing])
+        arranged = self._arrange(rows, {})
+        notes = [*self._notes, *arranged.notes, self._dropped(len(rows), False)]
+        layout = replace(arranged.layout, filters=self.filters)
+        outcome = LeastSquares(nothing[rows])
+        trait = Trait(None, layout, arranged.exchange, outcome, tuple(filter(None, notes)))
+        trait.require_freedom()
+        return trait
+
+    def _rows(self, name: Hashable, needed: list[Column]) -> Array:
+        """The design's rows that have all they need, in time order."""
+        usable = _complete(self._usable, needed)
+        rows = self.timeline.order[usable[self.timeline.order]]
+        if len(rows) < 3:
+            raise InputError(f"Only {len(rows)} samples have {called(name)} and every covariate.")
+        return rows
+
+    def _arrange(self, rows: Array, past: dict[str, Column]) -> Arrangement:
+        if past:
+            return arrange(rows, self._covariates | past, self._grouping, self.seed)
+        key = rows.tobytes()
+        if key not in self._arranged:
+            self._arranged[key] = arrange(rows, self._covariates, self._grouping, self.seed)
+        return self._arranged[key]
+
+    def _filters_for(self, name: Hashable) -> tuple[Filters, str]:
+        """The filters, with any feature that has the response's name left out; and a note."""
+        twins = self._twins.get(str(name).casefold(), {})
+        twins = {at: twin for at, twin in twins.items() if twin == name} or twins
+        if not twins:
+            return self.filters, ""
+        filters = replace(self.filters, excluded=np.union1d(self.filters.excluded, list(twins)))
+        twin = next(iter(twins.values()))
+        return filters, f"Left out the feature {twin!r}: it has the response's name."
+
+    def _dropped(self, used: int, has_past: bool) -> str:
+        lost = int(np.sum(self.inputs.kept & self.inputs.matched)) - used
+        if lost <= 0:
+            return ""
+        why = "a missing value"
+        if has_past or self.timeline.lag or self.timeline.difference:
+            why += " or no earlier time"
+        return f"Dropped {counted(lost, 'sample')} with {why}."
+
+    @cached_property
+    def _covariates(self) -> dict[str, Column]:
+        return self.timeline.covariates(self.inputs.covariates)
+
+    @cached_property
+    def _grouping(self) -> Grouping:
+        times = np.argsort(self.timeline.order)
+        block_length = self.options["block_length"]
+        clusters = times // block_length if block_length else self.inputs.clusters
+        return Grouping(self.inputs.strata, clusters, times)
+
+    @cached_property
+    def _usable(self) -> Array:
+        usable = _complete(self.inputs.kept, self._covariates.values())
+        for labels in (self._grouping.strata, self._grouping.clusters):
+            if labels is not None:
+                usable = usable & (labels >= 0)
+        return usable
+
+    @cached_property
+    def _notes(self) -> list[str]:
+        kept = self.inputs.kept
+        notes = self.inputs.notes + self.timeline.notes
+        if not kept.all():
+            notes.append(f"Kept {kept.sum():,} of {len(kept):,} samples.")
+        return notes
+
+    @cached_property
+    def _twins(self) -> dict[str, dict[int, str]]:
+        """By a response's name in lower case, the features that have it, by position."""
+        labels = self.inputs.design.labels
+        names = [name for name in self.inputs.responses if isinstance(name, str)]
+        names = [name for name in names if name != "response"]
+        twins: dict[str, dict[int, str]] = {}
+        if names and labels.readers:
+            for position, twin in labels.matching(names, any_case=True).items():
+                twins.setdefault(twin.casefold(), {})[position] = twin
+        return twins
+
+
+def _complete(usable: Array, columns: Iterable[Column]) -> Array:
+    for column in columns:
+        usable = usable & ~pd.isna(column)
+    return usable
+
+
+def rank_normal(values: Array) -> Array:
+    """Blom's scores, with ties given their mean rank."""
+    from scipy.special import ndtri
+
+    return ndtri((pd.Series(values).rank().to_numpy() - 3 / 8) / (len(values) + 1 / 4))

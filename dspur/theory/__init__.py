@@ -1,0 +1,1 @@
+"""Limit laws, planning, and the conditions under which they hold."""

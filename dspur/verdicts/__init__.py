@@ -1,0 +1,1 @@
+"""What all analyses share: results, Monte Carlo p-values, checks, and the rule for a verdict."""
