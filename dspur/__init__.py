@@ -24,6 +24,12 @@ _MODULES = {
     "ChancePath": "analyses.path.result",
     "association_scan": "analyses.scan",
     "AssociationScan": "analyses.scan.result",
+    "cis_scan": "analyses.cis",
+    "CisScan": "analyses.cis.result",
+    "prediction_test": "analyses.prediction",
+    "Prediction": "analyses.prediction.result",
+    "plan_study": "analyses.planning",
+    "StudyPlan": "analyses.planning.result",
     "Design": "data.design",
     "convert": "engine.converting",
     "SCAD": "selection.estimators",
@@ -48,6 +54,8 @@ _MODULES = {
 
 if TYPE_CHECKING:
     from dspur import reference as reference
+    from dspur.analyses.cis import cis_scan as cis_scan
+    from dspur.analyses.cis.result import CisScan as CisScan
     from dspur.analyses.discovery import discovery_test as discovery_test
     from dspur.analyses.discovery.estimator import ChanceSelector as ChanceSelector
     from dspur.analyses.discovery.result import Discovery as Discovery
@@ -59,6 +67,10 @@ if TYPE_CHECKING:
     from dspur.analyses.null import null_distribution as null_distribution
     from dspur.analyses.path import chance_path as chance_path
     from dspur.analyses.path.result import ChancePath as ChancePath
+    from dspur.analyses.planning import plan_study as plan_study
+    from dspur.analyses.planning.result import StudyPlan as StudyPlan
+    from dspur.analyses.prediction import prediction_test as prediction_test
+    from dspur.analyses.prediction.result import Prediction as Prediction
     from dspur.analyses.scan import association_scan as association_scan
     from dspur.analyses.scan.result import AssociationScan as AssociationScan
     from dspur.data.design import Design as Design
