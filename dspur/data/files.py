@@ -186,28 +186,30 @@ class File:
 
 
 def fingerprint(files: Iterable[File], thorough: bool = False) -> str:
-    """A hash of files and folders: of their contents, up to 256 MB each or if `thorough`.
+    """A hash of the contents of files and folders.
 
-    Beyond that it is of each file's size and time of change, and of its first and last bytes.
+    Unless `thorough`, a server's own tag stands for a file's contents and, past 256 MB, so do its
+    time of change and its first and last bytes.
     """
     digest = hashlib.sha256()
     for file in files:
-        with file.reaching() as (system, path):
+        with file.require().reaching() as (system, path):
             system.invalidate_cache()
             is_folder = system.isdir(path)
             found = system.find(path, detail=True) if is_folder else {path: system.info(path)}
             is_small = sum(entry["size"] or 0 for entry in found.values()) <= _HASHED_BYTES
             for name, entry in sorted(found.items()):
                 digest.update(repr((name.removeprefix(path), entry["size"])).encode())
-                if is_small or thorough:
+                tag = entry.get("ETag") or entry.get("etag")
+                if thorough or (is_small and not tag):
                     with system.open(name, "rb") as stream:
                         while data := stream.read(_READ_BYTES):
                             digest.update(data)
                     continue
-                digest.update(repr([entry.get(key) for key in ("mtime", "ETag", "etag")]).encode())
-                if not is_folder:
-                    digest.update(file.read(0, _READ_BYTES))
-                    digest.update(file.read(entry["size"] - _READ_BYTES, entry["size"]))
+                digest.update(repr(tag or entry.get("mtime")).encode())
+                if not (tag or is_folder):
+                    digest.update(file.read(0, min(_READ_BYTES, entry["size"])))
+                    digest.update(file.read(max(0, entry["size"] - _READ_BYTES), entry["size"]))
     return digest.hexdigest()
 
 

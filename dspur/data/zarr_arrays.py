@@ -86,6 +86,13 @@ def read(array: Any, where: Any = (), whole: bool = False) -> Array:
     return values
 
 
+def require_whole(group: Any, names: Iterable[str]) -> None:
+    """Refuse an absent chunk in any of these arrays, which are never blank, that the group has."""
+    for name in names:
+        if name in group and (absent := absent_chunks(group[name])):
+            raise damaged(group[name], absent[0])
+
+
 def damaged(array: Any, chunk: Chunk, advice: str = "") -> InputError:
     return InputError(
         f"{_name(array)} is damaged: its chunk {array.metadata.encode_chunk_key(chunk)} is "

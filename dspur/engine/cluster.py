@@ -3,11 +3,15 @@
 import asyncio
 import importlib.util
 import logging
+import multiprocessing.resource_tracker
 import pickle
+import signal
+import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +21,8 @@ import distributed
 
 import dspur
 import dspur.preload  # this end of a TLS connection needs it too
+from dspur.data.sources import Chunked, SideBySide, Source
+from dspur.engine.copies import Compared
 from dspur.errors import RunError, redact
 
 _RETRIES = 5
@@ -36,21 +42,40 @@ def local_cluster(workers: int) -> Iterator[distributed.Client]:
         # Dask retires a worker that is down this long after any death, even while it restarts.
         "distributed.deploy.lost-worker-timeout": "365d",
     }
-    with (
-        dask.config.set(settings),
-        distributed.LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            worker_dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=distributed.system.MEMORY_LIMIT // workers,
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
+    with dask.config.set(settings), ExitStack() as stack:
+        with _deferring_interrupts():
+            cluster = distributed.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                worker_dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=distributed.system.MEMORY_LIMIT // workers,
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(cluster)
+            client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
         yield client
+
+
+@contextmanager
+def _deferring_interrupts() -> Iterator[None]:
+    """A terminal sends Ctrl-C to every process. Those started here inherit a deafness to it."""
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    multiprocessing.resource_tracker.ensure_running()  # whose start would lift the mask
+    interrupts = []
+    handler = signal.signal(signal.SIGINT, lambda *_: interrupts.append(signal.SIGINT))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+    if interrupts:
+        signal.raise_signal(signal.SIGINT)
 
 
 @contextmanager
@@ -96,36 +121,52 @@ class Cluster:
             time.sleep(0.1)
         return list(found.values())
 
-    def check(self, source: Any) -> None:
-        """Refuse workers that have another dspur, or that cannot read `source` (None to skip)."""
+    def admit(self, source: Source) -> Source:
+        """The source for workers to read. Refuses those that cannot, or have another dspur."""
+        parts = [
+            part if part.in_memory or isinstance(part, Chunked) else Compared(part)
+            for part in (source.parts if isinstance(source, SideBySide) else [source])
+        ]
+        on_disk = [part for part in parts if isinstance(part, Compared)]
+        for who, (problem, differing) in self._retrying(partial(self._probe, on_disk)).items():
+            if problem:
+                raise RunError(redact(f"The {who} {problem}"))
+            for part in (on_disk[number] for number in differing):
+                if part.expected_contents is None:
+                    part.allow_copies()
+                if part.expected_contents == part.expected:  # it was the contents that differed
+                    raise RunError(f"The {who} {part.refusal()}")
+        return SideBySide(parts) if isinstance(source, SideBySide) else parts[0]
 
-        # A nested function travels by value, so it runs where dspur is missing.
-        def probe(pickled: bytes, expected: str) -> str:
+    def _probe(self, parts: list[Compared]) -> dict[str, tuple[str, list[int]]]:
+        """From each process: what keeps it from the job, and which of `parts` look different."""
+
+        # Nested functions travel by value, so they run where dspur is missing.
+        def look(pickled: bytes, expected: str) -> tuple[str, list[int]]:
             version = __import__("dspur").__version__ if importlib.util.find_spec("dspur") else None
             if version != expected:
                 has = f"dspur {version}" if version else "no dspur"
-                return f"has {has}, and this is dspur {expected}. Install the same everywhere."
+                return f"has {has}, and this is dspur {expected}. Install the same everywhere.", []
             try:
-                if (design := pickle.loads(pickled)) is not None:
-                    for column in {0, design.shape[1] - 1}:
-                        design.read(column, column + 1)
+                mine = pickle.loads(pickled)
+                differing = [number for number, part in enumerate(mine) if not part.matches()]
+                if mine and not differing:
+                    mine[0].read(0, 1)
+                    mine[-1].read(mine[-1].shape[1] - 1, mine[-1].shape[1])
             except Exception as error:
                 return (
                     f"cannot read the design ({error}). Workers read it themselves: put it where "
                     "all see it under one path or URL, if need be with dspur convert."
-                )
-            return ""
+                ), []
+            return "", differing
 
-        def ask() -> dict[str, str]:
-            version, run = dspur.__version__, self.client.run
-            answers = run(probe, pickle.dumps(source), version, on_error="ignore")
-            # The scheduler unpickles every graph, so it needs dspur too.
-            own = self.client.run_on_scheduler(probe, pickle.dumps(None), version)
-            return {f"worker at {at}": said for at, said in answers.items()} | {"scheduler": own}
+        async def probe(pickled: bytes, expected: str) -> tuple[str, list[int]]:
+            return await asyncio.to_thread(look, pickled, expected)  # heartbeats must go on
 
-        for who, problem in self._retrying(ask).items():
-            if problem:
-                raise RunError(redact(f"The {who} {problem}"))
+        answers = self.client.run(probe, pickle.dumps(parts), dspur.__version__, on_error="ignore")
+        # The scheduler unpickles every graph, so it needs dspur too.
+        own = self.client.run_on_scheduler(probe, pickle.dumps([]), dspur.__version__)
+        return {f"worker at {at}": said for at, said in answers.items()} | {"scheduler": own}
 
     def persist(self, nodes: Sequence[Any]) -> list[Any]:
         """Keep results on the cluster. Unlike scattered data, they are remade if they are lost."""
@@ -151,22 +192,28 @@ class Cluster:
         waiting = dict(zip(futures[len(tasks) :], signals, strict=True))
         try:
             while True:
-                try:
-                    with self.client.as_current():
-                        distributed.wait(results, timeout=0.25 if signals else 1)
+                is_done = self._wait(results, 0.25 if signals else 1)
+                for future in [future for future in waiting if future.status == "finished"]:
+                    del waiting[future]
+                    tick()
+                if is_done:
                     return list(self.client.gather(results))
-                except TimeoutError:
-                    self.workers()
-                    results = [future for future in results if future.status == "error"] or results
-                finally:
-                    for future in [future for future in waiting if future.status == "finished"]:
-                        del waiting[future]
-                        tick()
+                self.workers()
+                results = [future for future in results if future.status == "error"] or results
         finally:
             signals[:] = waiting.values()  # so that another attempt ticks only for the rest
             for future in futures:
                 future.release()
             self.client.sync(asyncio.sleep, 0)  # or another attempt would get these futures again
+
+    def _wait(self, futures: list[Any], seconds: float) -> bool:
+        """Whether the futures end in that time. A task's own TimeoutError is not raised here."""
+        try:
+            with self.client.as_current():
+                distributed.wait(futures, timeout=seconds)
+        except TimeoutError:
+            return False
+        return True
 
     def _identity(self) -> dict[str, Any]:
         return dict(self.client.sync(self.client.scheduler.identity, n_workers=-1))

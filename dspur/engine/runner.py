@@ -1,5 +1,6 @@
 """Runs graphs on the caller's scheduler, in pieces that can be checkpointed, with progress."""
 
+import functools
 import math
 import os
 import sys
@@ -7,6 +8,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +19,7 @@ from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
-from dspur.engine.journal import Journal
+from dspur.engine.journal import Journal, checkpoint_seconds
 
 if TYPE_CHECKING:
     from dspur.engine.cluster import Cluster
@@ -32,7 +34,9 @@ class Runner:
     """`workers` tasks run at once, and each may hold about `budget` bytes."""
 
     def __init__(self, get: Any, client: Any, progress: bool) -> None:
-        self.get, self.progress, self.journal = get, progress, Journal()
+        self.get = get
+        self.progress = progress
+        self.journal = Journal()
         self.cluster: Cluster | None = None
         if client:
             from dspur.engine import cluster
@@ -44,9 +48,8 @@ class Runner:
 
     def survey(self) -> None:
         """Count the workers, which may come and go."""
-        self.workers, self.budget = dask.config.get("num_workers", None) or CPU_COUNT, _TASK_BYTES
-        if self.get is dask.local.get_sync:
-            self.workers = 1
+        self.workers = 1 if self.get is dask.local.get_sync else _local_workers()
+        self.budget = _TASK_BYTES
         if self.cluster:
             workers = self.cluster.workers()
             self.workers = sum(worker["nthreads"] for worker in workers)
@@ -71,16 +74,17 @@ class Runner:
 
     def compute(self, tasks: Sequence[Delayed], ticks: Sequence[Delayed] = ()) -> list[Any]:
         """The results of `tasks`. The progress bar moves as each of `ticks` ends."""
+        self.journal.write_if_due()
         ticks = ticks if self.bar is not None else ()
         if self.cluster:
             return self.cluster.compute(tasks, ticks, lambda: self.bar.update())
         keys = {task.key for task in ticks}
-        watch = {
-            "callbacks": [
-                (None, None, None, lambda key, *_: key in keys and self.bar.update(), None)
-            ]
-        }
-        options = watch if keys else {}
+
+        def after_task(key: object, *_: object) -> None:
+            if key in keys:
+                self.bar.update()
+
+        options = {"callbacks": [(None, None, None, after_task, None)]} if keys else {}
         # A plain graph skips Dask's optimisers, which would cost more than small jobs.
         layers = {name: layer for task in tasks for name, layer in task.dask.layers.items()}
         graph = {key: node for layer in layers.values() for key, node in layer.items()}
@@ -88,18 +92,20 @@ class Runner:
 
     def graphs(self, label: str, total: int, each: int = 1, most: int = 0) -> Iterator[slice]:
         """Split `total` units of `each` tasks into small graphs, short ones if journalled."""
-        interval = float(dask.config.get("dspur.checkpoint-seconds", 20))
-        done, tasks = 0, self.workers if self.journal.keeps else _MOST_TASKS
+        done = 0
+        tasks = self.workers if self.journal.keeps else _MOST_TASKS
         with self._showing(label, total * each):
             while done < total:
-                waves = max(
-                    1, min(tasks, most or max(_MOST_TASKS, 8 * self.workers)) // self.workers
-                )
-                count, began = max(1, waves * self.workers // each), time.monotonic()
+                tasks = min(tasks, most or max(_MOST_TASKS, 8 * self.workers))
+                count = max(1, max(1, tasks // self.workers) * self.workers // each)
+                began = time.monotonic()
                 yield slice(done, min(done + count, total))
                 done += count
                 if self.journal.keeps:
-                    tasks = int(count * each * interval / max(time.monotonic() - began, 1e-3))
+                    seconds = max(time.monotonic() - began, 1e-3)
+                    tasks = int(count * each * checkpoint_seconds() / seconds)
+                else:
+                    tasks = _MOST_TASKS
                 if done < total:
                     self.survey()
 
@@ -128,7 +134,9 @@ class _OneThread:
     """Keeps BLAS to one thread, since tasks supply the parallelism, while any run is under way."""
 
     def __init__(self) -> None:
-        self.lock, self.runs, self.pools = threading.Lock(), 0, list[Any]()
+        self.lock = threading.Lock()
+        self.runs = 0
+        self.pools: list[ThreadpoolController] = []
 
     def __enter__(self) -> None:
         with self.lock:
@@ -147,6 +155,30 @@ class _OneThread:
 
 
 _ONE_THREAD = _OneThread()
+
+
+_THREAD = threading.local()
+
+
+def abandoned() -> bool:
+    """Whether this task's run has ended without it, as on Ctrl-C. A long task should then stop."""
+    return hasattr(_THREAD, "ended") and _THREAD.ended.is_set()
+
+
+@contextmanager
+def _threads() -> Iterator[ThreadPoolExecutor]:
+    """Threads for one run. A forked process would inherit Dask's own pool without its threads."""
+    ended = threading.Event()
+    pool = ThreadPoolExecutor(_local_workers(), "dspur", lambda: setattr(_THREAD, "ended", ended))
+    try:
+        yield pool
+    finally:
+        ended.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _local_workers() -> int:
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 def _on_a_worker() -> bool:
@@ -173,6 +205,8 @@ def running(scheduler: Any, progress: bool = False) -> Iterator[Runner]:
             and not dask.config.get("scheduler", None)
         )
         get = (None if unset else get_scheduler(scheduler=scheduler)) or dask.threaded.get
+        if get is dask.threaded.get and not dask.config.get("pool", None):
+            get = functools.partial(get, pool=stack.enter_context(_threads()))
         client = getattr(get, "__self__", None)
         stack.enter_context(_ONE_THREAD)
         yield Runner(get, client if hasattr(client, "scheduler_info") else None, progress)

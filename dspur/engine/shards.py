@@ -50,11 +50,11 @@ class Shards:
     @classmethod
     def of(cls, source: Source, runner: Runner) -> "Shards":
         n, p = source.shape
-        nodes, bounds = [share(source)], [0, p]
-        width = max(16, min(_SHARD_BYTES, runner.budget) // source.column_bytes)
         if runner.cluster:
-            on_disk = not (source.in_memory or isinstance(source, Chunked))
-            runner.cluster.check(source if on_disk else None)
+            source = runner.cluster.admit(source)
+        nodes = [share(source)]
+        bounds = [0, p]
+        width = max(16, min(_SHARD_BYTES, runner.budget) // source.column_bytes)
         if isinstance(source, Chunked):
             # The array's own chunks are kept unless they are very small or too large for a task.
             width = max(1, min(width, max(source.grain, 2**20 // source.column_bytes)))
@@ -89,7 +89,8 @@ class Shards:
         spans = []
         for start, stop in self.windows:
             for node, (origin, end) in zip(self.nodes, pairwise(self.bounds.tolist()), strict=True):
-                low, high = max(origin, start, after), min(end, stop)
+                low = max(origin, start, after)
+                high = min(end, stop)
                 if low < high:
                     unit = max(16, self.grain)
                     step = math.ceil((high - low) / math.ceil((high - low) / width) / unit) * unit

@@ -37,7 +37,8 @@ def attributes(file: File, key: str) -> Tree | None:
 def writing(file: File) -> Iterator[None]:
     """Report a failed write in words that say how to go on."""
     try:
-        yield
+        with file.reaching():
+            yield
     except OSError as error:
         raise RunError(
             f"Cannot write to {file}: {redact(str(error.strerror or error))}. Once that is mended, "
@@ -99,12 +100,21 @@ class Store:
                 if self.about is None:
                     zarr.create_group(self.file.url, attributes={"dspur": self.next})
                 self.root = zarr.open_group(self.file.url, mode="r+")
-                journal = Journal(self.root.require_group("work"), self._writing)
-            yield journal
+                # An empty array, as Zarr would warn of the files in a group that are not its own.
+                if "work" not in self.root:
+                    self.root.create_array("work", shape=(0,), dtype="u1", dimension_names=["none"])
+            self.journal = Journal(self.file.child("work"), self._writing)
+            try:
+                yield self.journal
+            except BaseException:
+                with suppress(RunError):  # the first fault is the one to report
+                    self.journal.write()
+                raise
         finally:
             self.lease.__exit__()
 
     def finish(self, results: list[Tree], several: bool) -> None:
+        self.journal.tidy()
         with self._writing():
             self.root.attrs["dspur"] = self.next
             del self.root["results"]

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dspur.engine.journal import Journal, Key
-from dspur.kernels.blocks import Array
+from dspur.engine.journal import Arrays, Journal, Key
 from dspur.kernels.families import GROUP, Replicates
 
 WAVE_BYTES = 2**29  # fixed, so that any cluster can resume a run
-Arrays = dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,9 @@ def in_waves(
     for wave in _waves(missing, candidates):
         stops = [part.families.stop for part in wave]
         keys = [part.key(task) for part in wave]
-        results = compute(wave, Key("wave", (*keys, stops)))
+        progress = Key("wave", (*keys, stops))
+        results = compute(wave, progress)
+        journal.discard(progress)
         for part, key, arrays in zip(wave, keys, results, strict=True):
             found[part.index].append(arrays)
             journal.save(key, stop=np.array(part.families.stop), **arrays)

@@ -66,7 +66,6 @@ class Job(Generic[R]):
     def keep(self, run: Run, results: Sequence[R]) -> None:
         if self._store:
             self._store.finish([result.tree() for result in results], self.study.several)
-            run.runner.journal.tidy()
 
     @cached_property
     def _store(self) -> "Store | None":

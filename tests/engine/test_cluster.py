@@ -5,19 +5,24 @@ import json
 import os
 import subprocess
 import sys
+import types
 
 import dask
 import dask.array
 import distributed
+import fsspec
 import numpy as np
 import psutil
 import pytest
+import scipy.sparse
 from helpers import assert_same, free_port, genotypes, write_bed
 
 import dspur
 from dspur import InputError, RunError
+from dspur.data import files
 from dspur.data.sources import Source
 from dspur.engine import cluster, plan, runner, waves
+from dspur.engine.copies import Compared
 
 
 @pytest.fixture
@@ -199,8 +204,65 @@ def test_bad_input_found_by_a_worker_is_named(study, client):
         dspur.discovery_test(study[0].assign(g5=np.inf), study[1], scheduler=client)
 
 
-def test_a_cluster_that_cannot_do_the_job_says_why(cohort, client, monkeypatch):
-    bed, X, _ = cohort
+def save(url, values):
+    """Each process has a memory:// of its own, as each machine has a /tmp."""
+    with fsspec.open(url, "wb") as stream:
+        np.save(stream, np.asfortranarray(values))
+
+
+@pytest.mark.parametrize("joins_late", [False, True])
+def test_a_worker_with_another_file_is_refused(study, client, tmp_path, monkeypatch, joins_late):
+    X, y = (part.to_numpy(copy=True) for part in study)
+    url = f"memory://{tmp_path}/x.npy"
+    scipy.sparse.save_npz(tmp_path / "more.npz", scipy.sparse.csc_array(X[:, :2] ** 2))
+    save(url, X)
+    client.run(by_value(save), url, X)
+    assert dspur.max_correlation(url, y, scheduler=client).features == [3]
+    X[30, 20] += 1
+    client.run(by_value(save), url, X)
+    if joins_late:
+        monkeypatch.setattr(cluster.Cluster, "_probe", lambda *_: {})
+    for design in (url, [url, tmp_path / "more.npz"]):
+        with pytest.raises(RunError, match=r"worker .* reads a different memory://.*x\.npy"):
+            dspur.max_correlation(design, y, scheduler=client)
+
+
+def by_value(function):
+    """Workers cannot import this module."""
+    return types.FunctionType(function.__code__, {"fsspec": fsspec, "np": np})
+
+
+def test_a_large_copy_with_another_time_is_compared_whole(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_HASHED_BYTES", 0)
+    monkeypatch.setattr(files, "_READ_BYTES", 200)
+    X = rng.standard_normal((20, 30))
+    np.save(tmp_path / "x.npy", X)
+    os.utime(tmp_path / "x.npy", (0, 0))
+    wary, same, other = (Compared(dspur.open(tmp_path / "x.npy").source) for _ in range(3))
+    same.allow_copies()
+    other.allow_copies()
+    os.utime(tmp_path / "x.npy")
+    np.testing.assert_array_equal(same.read(0, 30), X)
+    with pytest.raises(RunError, match="cp -p"):
+        wary.read(0, 1)
+    X[10, 10] = 0
+    np.save(tmp_path / "x.npy", X)
+    with pytest.raises(RunError, match="different"):
+        other.read(0, 1)
+
+
+@pytest.mark.timeout(60)
+def test_a_timeout_in_a_task_ends_the_run(study, client):
+    def slow_server(chunk):
+        raise TimeoutError("the server took too long")
+
+    X = dask.array.from_array(study[0].to_numpy()).map_blocks(slow_server, meta=np.empty((0, 0)))
+    with pytest.raises(TimeoutError, match="too long"):
+        dspur.null_distribution(X, scheduler=client)
+
+
+def test_a_cluster_that_cannot_do_the_job_says_why(cohort, client, tmp_path, monkeypatch):
+    _, X, _ = cohort
     with dask.config.set({"dspur.timeout": 0.5}):
         with pytest.raises(RunError, match="Cannot reach the scheduler"):
             dspur.null_distribution(X, scheduler=f"tcp://127.0.0.1:{free_port()}")
@@ -212,10 +274,10 @@ def test_a_cluster_that_cannot_do_the_job_says_why(cohort, client, monkeypatch):
             pytest.raises(RunError, match="no workers"),
         ):
             dspur.null_distribution(X, scheduler=empty.scheduler_address)
-    design = dspur.open(bed)
-    bed.unlink()
+    here_only = f"memory://{tmp_path}/x.npy"
+    save(here_only, X)
     with pytest.raises(RunError, match=r"worker at .* cannot read the design"):
-        dspur.null_distribution(design, scheduler=client)
+        dspur.null_distribution(here_only, scheduler=client)
     monkeypatch.setattr(dspur, "__version__", "99")
     with pytest.raises(RunError, match="this is dspur 99"):
         dspur.null_distribution(X, scheduler=client)

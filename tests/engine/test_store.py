@@ -14,7 +14,7 @@ from helpers import assert_same, genotypes, write_bed
 import dspur
 from dspur import InputError, RunError
 from dspur.data.files import File
-from dspur.engine import journal, plan, runner, waves
+from dspur.engine import journal, plan, runner
 from dspur.engine.lease import Lease
 from dspur.kernels.scan import Scanner
 
@@ -147,24 +147,23 @@ def test_a_run_that_fails_at_any_write_resumes(rng, tmp_path, monkeypatch, scann
         "n_resamples": 150,
         "method": "wild",
     }
-    truth, whole, save = (
-        getattr(dspur, name)(**options, rng=1).to_dict(),
-        scanned[0],
-        journal.Journal.save,
-    )
-    monkeypatch.setattr(waves, "WAVE_BYTES", 2**29)
-    saves = []
+    truth = getattr(dspur, name)(**options, rng=1).to_dict()
+    whole = scanned[0]
+    write = journal.Journal._write_batch
+    room = 0
 
-    def filling(self, key, **arrays):
-        with self.writing():
-            if saves.pop():
+    def filling(self, names):
+        nonlocal room
+        room -= 1
+        with self._writing():
+            if room < 0:
                 raise OSError(errno.ENOSPC, "No space left on device")
-        save(self, key, **arrays)
+        write(self, names)
 
-    monkeypatch.setattr(journal.Journal, "save", filling)
+    monkeypatch.setattr(journal.Journal, "_write_batch", filling)
     scanned[0] = failures = 0
     while True:  # every attempt saves two checkpoints, and then the disk is full
-        saves[:] = [True, False, False]
+        room = 2
         try:
             result = getattr(dspur, name)(
                 **options, store=tmp_path / "run", rng=None if failures else 1

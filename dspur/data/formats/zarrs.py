@@ -47,6 +47,8 @@ class Stored(Source):
         self, file: File | None, array: Any, shape: tuple[int, int], axis: int, wary: bool = True
     ) -> None:
         self.files = [file] if file else []
+        if not file and isinstance(array.store, zarr.storage.LocalStore):
+            self.files = [File.at(array.store.root / array.path)]
         self.shape = shape
         self.dtype = array.dtype
         self.grain = array.chunks[axis]
@@ -145,8 +147,10 @@ def matrix(file: File | None, array: Any, transposed: bool = False, wary: bool =
     return copy
 
 
-def read_zarr(file: File, transposed: bool) -> Design:
+def read_zarr(file: File, transposed: bool, layer: str | None = None) -> Design:
     root = open_store(file)
+    if layer and root.attrs.get("encoding-type") != "anndata":
+        raise InputError(f"Only AnnData has layers, and {file} is not that.")
     if isinstance(root, zarr.Array):
         source = matrix(file, root, transposed)
         return Design(source, Features(source.shape[1]), name=str(file))
@@ -158,18 +162,17 @@ def read_zarr(file: File, transposed: bool) -> Design:
     if "call_genotype" in root or "call_DS" in root:
         from dspur.data.formats.vcz import read_vcz
 
-        _require_whole(root, ["sample_id", "contig_id", "variant_position", "variant_allele"])
+        zarr_arrays.require_whole(
+            root, ["sample_id", "contig_id", "variant_position", "variant_allele"]
+        )
         return read_vcz(file, root)
+    if root.attrs.get("encoding-type") == "anndata":
+        from dspur.data.formats.h5ad import read_anndata_zarr
+
+        return read_anndata_zarr(file, root, layer)
     if "dspur" in root.attrs:
         raise InputError(f"{file} holds results, not a design. Read it with dspur report.")
     return _labelled(file, root, transposed)
-
-
-def _require_whole(group: Any, names: list[str]) -> None:
-    """Labels are never all blank, so a chunk of them that is absent was lost."""
-    for name in names:
-        if name in group and (absent := zarr_arrays.absent_chunks(group[name])):
-            raise zarr_arrays.damaged(group[name], absent[0])
 
 
 def _labelled(file: File, root: Any, transposed: bool) -> Design:
@@ -218,7 +221,7 @@ def _converted(file: File, root: Any) -> Design:
         columns = [root[name][path] for _, path in root[name].attrs["columns"]]
         labels = [array.basename for array in columns if array.dtype.kind == "T"]
         marked = [array.basename for array in columns if zarr_arrays.has_every_chunk(array)]
-        _require_whole(root[name], marked or labels)
+        zarr_arrays.require_whole(root[name], marked or labels)
     ids = read_table(root["samples"]) if "samples" in tables else None
     features = Features(p, [chunks] if "features" in tables else [])
     traits = read_table(root["phenotypes"])
