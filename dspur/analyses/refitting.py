@@ -1,0 +1,167 @@
+"""A user's scikit-learn estimator, refitted to each replicate with the design held in memory."""
+
+import re
+import types
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+
+from dspur.data.design import Design
+from dspur.engine.journal import Key
+from dspur.engine.tasks import Node, hold, map_replicates
+from dspur.errors import InputError, option
+from dspur.kernels.blocks import Array, Block
+from dspur.kernels.layout import Layout, digest
+from dspur.kernels.panels import CONSTANT, FATES, fates_of, finite_columns
+from dspur.nulls import Null
+from dspur.study.run import Run
+from dspur.study.study import Study
+from dspur.study.trait import Trait
+
+REFIT_RESAMPLES = 199
+_EACH = 10  # replicates in a task
+_MOST_CELLS = 2**28
+# The parts of scikit-learn that may be told about columns by name.
+_NAMING = ("ColumnTransformer", "FunctionTransformer", "HistGradientBoosting")
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """The columns that pass the filters, as rows in layout order. A missing value is the mean."""
+
+    columns: Array
+    positions: Array
+    names: pd.Index | None
+    fates: Array
+
+    def table(self, columns: Array) -> Array | pd.DataFrame:
+        """Some values of these columns (one a row) as an estimator takes them."""
+        if self.names is None:
+            return columns.T
+        return pd.DataFrame(columns.T, columns=self.names, copy=False)
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """An unfitted copy of an estimator."""
+
+    estimator: Any
+    classifies: bool
+    description: str  # its class, and a hash of its settings
+
+    @classmethod
+    def of(cls, estimator: object) -> "Procedure":
+        from sklearn.base import clone, is_classifier
+
+        fits = hasattr(estimator, "get_params") and hasattr(estimator, "fit")
+        if not fits or isinstance(estimator, type):
+            raise InputError(f"{estimator!r} is not a scikit-learn estimator, such as Lasso().")
+        copy = clone(estimator)
+        settings = copy.get_params()
+        if any(type(part).__name__ == "FrozenEstimator" for part in (copy, *settings.values())):
+            raise InputError(
+                "A FrozenEstimator cannot be refitted, so what it has learnt of the response would "
+                "pass for a signal. Pass the estimator itself."
+            )
+        described = sorted((name, _described(value)) for name, value in settings.items())
+        return cls(copy, is_classifier(copy), f"{type(copy).__name__} {digest(described)[:8]}")
+
+    def seeded(self, seed: int) -> "Procedure":
+        """With every random state that was left unset taken from `seed`."""
+        from sklearn.base import clone
+
+        settings = self.estimator.get_params()
+        states = [name for name in settings if name.split("__")[-1] == "random_state"]
+        unset = {name: seed % 2**32 for name in states if settings[name] is None}
+        return replace(self, estimator=clone(self.estimator).set_params(**unset))
+
+    def suited(self, study: Study) -> Study:
+        """The study, with only the nulls whose replicates this estimator can be fitted to."""
+        if np.prod(study.design.shape, dtype=float) > _MOST_CELLS:
+            raise InputError(
+                f"A scikit-learn estimator needs the design in memory, up to {_MOST_CELLS:,} "
+                "values. dspur's own search, LASSO and ridge have no such limit."
+            )
+        usable = tuple(null for null in study.null_types if null.keeps_values)
+        if not self.classifies or usable == study.null_types:
+            return study
+        if not usable:
+            raise InputError(
+                "A classifier needs class labels, which only permuting or shifting keeps. Use a "
+                f"regressor, or {option('method', 'permutation')}."
+            )
+        why = "The wild null was not used: a classifier needs class labels, which it does not keep."
+        return study.with_nulls(usable, why)
+
+    def hold_matrix(self, run: Run, trait: Trait) -> Node:
+        """The `Matrix` that it is fitted to, kept on the workers."""
+        whole = run.shards.take(np.arange(run.shards.p))
+        return hold(run.runner, _matrix, whole, trait.layout, self._names(run.study.design))
+
+    def refit(
+        self,
+        run: Run,
+        null: Null,
+        function: Callable[..., Array],
+        *shared: object,
+        key: object = (),
+    ) -> Array:
+        """The rows of `function(numbers, null, *shared)` for each replicate after the observed.
+
+        They are checkpointed; `key` covers what they depend on beyond the null and the estimator.
+        """
+        # A thread may put back another's filter of warnings; this puts back the caller's.
+        with warnings.catch_warnings():
+            return map_replicates(
+                run.runner,
+                f"Refitting ({null.name})",
+                _quietly,
+                null.spread(run.study.n_resamples)[1:],
+                *(function, null, *shared),
+                each=_EACH,
+                key=Key("refits", (run.shards.identity, null, self.description, key), lasting=True),
+            )
+
+    def _names(self, design: Design) -> pd.Index | None:
+        """scikit-learn checks a wide frame slowly, so it gets one only if names could matter."""
+        parts = [self.estimator, *self.estimator.get_params().values()]
+        classes = [type(part) for part in parts if hasattr(part, "fit")]
+        wanted = any(
+            not each.__module__.startswith("sklearn.") or each.__name__.startswith(_NAMING)
+            for each in classes
+        )
+        named = wanted and design.labels.readers and design.features.is_unique
+        return design.features if named else None
+
+
+def _quietly(numbers: Array, function: Callable[..., Array], *shared: object) -> Array:
+    """Fits to noise rarely converge without a warning."""
+    with warnings.catch_warnings(action="ignore"):
+        return function(numbers, *shared)
+
+
+def _described(setting: object) -> str:
+    """The same for equal settings in any process. One lambda's `repr` is like another's."""
+    if isinstance(setting, np.ndarray):
+        return digest(setting)
+    if isinstance(setting, types.FunctionType):
+        return digest(cloudpickle.dumps(setting))
+    return re.sub(r" at 0x\w+", "", repr(setting))
+
+
+def _matrix(block: Block, layout: Layout, names: pd.Index | None) -> Matrix:
+    every = np.arange(block.shape[1])
+    fate = fates_of(block, every, layout)
+    positions = np.flatnonzero(fate <= CONSTANT)
+    columns = finite_columns(block, every, layout)[positions]
+    missing = np.isnan(columns)
+    if missing.any():
+        means = np.ma.masked_array(columns, missing).mean(axis=1, keepdims=True).filled(0)
+        columns = np.where(missing, means, columns)
+    names = None if names is None else names[positions]
+    return Matrix(columns, positions, names, np.bincount(fate, minlength=len(FATES)))
