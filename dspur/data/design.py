@@ -1,5 +1,6 @@
 """The design: a lazy samples × features matrix with its labels."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -35,14 +36,15 @@ class Design:
 
     source: Source
     labels: Features
-    ids: pd.DataFrame | None = None  # text: one column, or FID and IID
+    ids: pd.DataFrame | None = None  # text: one column, or several such as FID and IID
     name: str = "the design"
     genotypes: bool = False
     phenotypes: pd.DataFrame = field(default_factory=pd.DataFrame)
-    numbered: bool = False  # `ids` are a DataFrame's default index, which may mean nothing
     notes: tuple[str, ...] = ()
+    is_checked: bool = False  # known to hold no code for missing, such as −9
 
     def __post_init__(self) -> None:
+        self.notes = tuple(dict.fromkeys([*self.notes, *self.source.notes]))
         n, p = self.shape
         if not n or not p:
             raise InputError(f"There is nothing in {self.name}: {n} samples × {p} features.")
@@ -64,13 +66,19 @@ class Design:
         return int(self.source.shape[0]), int(self.source.shape[1])
 
     @cached_property
+    def numbered(self) -> bool:
+        """Whether the IDs only count the rows from 0, as pandas' default index does."""
+        if self.ids is None or list(self.ids) not in ([""], ["index"]):
+            return False
+        return self.ids.iloc[:, 0].tolist() == list(map(str, range(self.shape[0])))
+
+    @cached_property
     def samples(self) -> pd.Index:
         if self.ids is None or self.numbered:
             return pd.RangeIndex(self.shape[0])
-        for column in reversed(self.ids.columns):
-            if self.ids[column].is_unique or self.ids.shape[1] == 1:
-                return pd.Index(self.ids[column])
-        return pd.Index(self.ids["FID"] + "_" + self.ids["IID"])
+        parts = {name: pd.Index(column) for name, column in self.ids.items()}
+        single = [part for name, part in parts.items() if name != "SID" and part.is_unique]
+        return single[-1] if single else fused(list(parts.values()))
 
     @cached_property
     def features(self) -> pd.Index:
@@ -98,28 +106,39 @@ def _chunk(source: Source, block_info: Any = None) -> Array:
 
 
 def as_text(labels: Any) -> list[str]:
-    """Labels as text, with whole numbers and dates spelt as a file would have them."""
+    """Labels as a file would spell them: 7 and not 7.0, and nothing for a missing one."""
     index = pd.Index(labels, tupleize_cols=False)
-    if index.dtype.kind == "f" and (index.to_numpy() % 1 == 0).all():
-        index = index.astype(np.int64)
+    if isinstance(index, pd.CategoricalIndex):
+        index = index.astype(object)
     if index.dtype.kind in "Miu":
-        return list(index.astype(str))
-    return [label.decode() if isinstance(label, bytes) else str(label).strip() for label in index]
+        text = index.astype(str).tolist()
+    else:
+        text = [label.strip() if type(label) is str else _spelt(label) for label in index.tolist()]
+    for position in np.flatnonzero(index.isna()).tolist():
+        text[position] = ""
+    return list(text)
+
+
+def _spelt(label: object) -> str:
+    if isinstance(label, float) and label.is_integer():
+        return str(int(label))
+    return label.decode() if isinstance(label, bytes) else str(label)
+
+
+def fused(parts: list[pd.Index]) -> pd.Index:
+    """The labels of a key of several columns, joined as PLINK joins FID and IID."""
+    return functools.reduce(lambda left, right: left + "_" + right, parts)
 
 
 def index_ids(index: pd.Index) -> pd.DataFrame:
     """A pandas index as a table of IDs."""
-    if index.nlevels == 2:
-        names = ("FID", "IID")
-        return pd.DataFrame({k: as_text(index.get_level_values(i)) for i, k in enumerate(names)})
-    return pd.DataFrame({str(index.name or "index"): as_text(index)})
-
-
-def is_counted(index: pd.Index) -> bool:
-    """Whether an index is pandas' row numbers, perhaps since sorted or filtered."""
-    return index.dtype.kind == "i" and index.name is None
+    levels = index.to_frame(index=False)
+    names = [str(name or f"level_{i}") for i, name in enumerate(index.names)]
+    names = ["index"] if names == ["level_0"] else names
+    return pd.DataFrame({name: as_text(levels.iloc[:, i]) for i, name in enumerate(names)})
 
 
 def is_default(index: pd.Index) -> bool:
     """Whether an index only counts its rows from zero."""
-    return is_counted(index) and index.equals(pd.RangeIndex(len(index)))
+    is_counter = index.dtype.kind == "i" and index.name is None
+    return is_counter and index.equals(pd.RangeIndex(len(index)))

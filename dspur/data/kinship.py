@@ -9,9 +9,8 @@ import pandas as pd
 from dspur.data.design import Design
 from dspur.data.files import File
 from dspur.data.formats.plink import read_ids
-from dspur.data.join import join
 from dspur.data.opening import is_path, open_design
-from dspur.data.tables import Table
+from dspur.data.tables.join import rows_of
 from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array, unpack
 
@@ -24,7 +23,9 @@ def read_kinship(given: Any, design: Design, rows: Array) -> Array:
     matrix, ids = _matrix(given)
     if matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"A kinship matrix must be square, and {name} has shape {matrix.shape}.")
-    places = join(design, Table(name, pd.DataFrame(index=range(len(matrix))), ids))[0][rows]
+    places = rows_of(design, pd.DataFrame(index=range(len(matrix))) if ids is None else ids, name)[
+        0
+    ][rows]
     if (places < 0).any():
         raise InputError(
             f"The samples {listed(design.samples[rows[places < 0]])} are not in {name}. "

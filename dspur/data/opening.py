@@ -2,27 +2,23 @@
 
 import glob
 import os
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from dspur.data import formats
 from dspur.data.design import Design
 from dspur.data.features import Features
 from dspur.data.files import File
-from dspur.data.formats.plink import read_fileset
-from dspur.data.frames import from_frame, read_parquet
-from dspur.data.raw import read_npy
-from dspur.data.sources import Chunked, Dense, SideBySide, Source, Sparse, dense
-from dspur.data.wide import Hints, read_text
-from dspur.errors import InputError, listed
-
-_PLINK = (".bed", ".bim", ".fam", ".pgen", ".pvar", ".psam")
-_CONVERT_FIRST = {
-    ".ped": "plink --file NAME --make-bed, where {} is NAME.ped",
-}
+from dspur.data.formats.arrays import from_array
+from dspur.data.formats.plink_tables import as_genotypes
+from dspur.data.sources import SideBySide
+from dspur.data.tables import codes
+from dspur.data.tables.designs import Reading, from_table
+from dspur.data.tables.table import from_frame
+from dspur.errors import InputError, listed, option
 
 
 def open_design(
@@ -31,6 +27,7 @@ def open_design(
     features_in: str | None = None,
     id_column: str | None = None,
     layer: str | None = None,
+    na_values: Any = None,
 ) -> Design:
     """Open a design without reading its values into memory.
 
@@ -42,60 +39,43 @@ def open_design(
     features_in
         "columns" or "rows", for a table or array. By default the labels decide, else "columns".
     id_column
-        The column of a table that holds the sample IDs. By default, the first.
+        The column of a table that holds the sample IDs. By default, the one that looks it.
     layer
         The AnnData layer to read, or "raw". By default, `X`.
+    na_values
+        More spellings or codes of a missing value, such as "ND" or [-9, -999].
     """
-    return as_design(source, Hints(features_in, id_column), layer)
+    return as_design(source, Reading(features_in, id_column, layer, codes.NaValues.of(na_values)))
 
 
-def as_design(source: Any, hints: Hints, layer: str | None = None) -> Design:
-    if hints.features_in not in (None, "rows", "columns"):
-        raise InputError(f"features_in must be 'rows' or 'columns', not {hints.features_in!r}.")
-    if isinstance(source, Design):
-        return source
+def as_design(source: Any, reading: Reading) -> Design:
+    if reading.features_in not in (None, "rows", "columns"):
+        raise InputError(
+            f"{option('features_in')} must be 'rows' or 'columns', not {reading.features_in!r}."
+        )
     if is_path(source):
         source = [source]
-    if isinstance(source, list | tuple) and source and all(map(is_path, source)):
+    if isinstance(source, Design):
+        design = source
+    elif isinstance(source, list | tuple) and source and all(map(is_path, source)):
         files = [file for path in source for file in _expand(path)]
-        if len({file.url for file in files}) < len(files):
+        if any(file.same_as(other) for i, file in enumerate(files) for other in files[:i]):
             raise InputError(f"A file is given twice among {listed(files)}.")
-        return _side_by_side([_read(file, hints, layer) for file in files])
-    if isinstance(source, pd.DataFrame):
-        return from_frame(source, hints)
-    if hasattr(source, "obs_names"):
+        design = _side_by_side([_read(file, reading) for file in files])
+    elif isinstance(source, pd.DataFrame):
+        table = from_frame(source, "the design", reading.na_values.words)
+        design = as_genotypes(table) or from_table(table, reading)
+    elif hasattr(source, "obs_names"):
         from dspur.data.formats.h5ad import from_anndata
 
-        return from_anndata(source, layer)
-    matrix = _matrix(source, hints.features_in == "rows")
-    return Design(matrix, Features(matrix.shape[1]))
+        design = from_anndata(source, reading.layer)
+    else:
+        design = from_array(source, reading.features_in == "rows")
+    return codes.declared(design, reading.na_values) if reading.na_values.is_given else design
 
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
-
-
-def _matrix(values: Any, transposed: bool) -> Source:
-    package = type(values).__module__.partition(".")[0]
-    if package == "zarr":
-        from dspur.data.formats.zarrs import matrix
-
-        return matrix(None, values, transposed)
-    if package not in ("dask", "scipy"):
-        try:
-            values = dense(values)
-            values = values.astype(np.float64) if values.dtype == object else values
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The design is not a matrix of numbers: {error}") from None
-    if values.ndim != 2 or not hasattr(values, "dtype"):
-        raise InputError(
-            f"The design must be an array with two dimensions, samples × features; "
-            f"this {type(values).__name__} has {values.ndim}."
-        )
-    if np.isnan(values.shape).any():
-        raise InputError("The Dask array's shape is unknown. Call its compute_chunk_sizes() first.")
-    wrap: Any = {"dask": Chunked, "scipy": Sparse}.get(package, Dense)
-    return wrap(values.T if transposed else values)
 
 
 def _expand(path: Any) -> list[File]:
@@ -107,54 +87,17 @@ def _expand(path: Any) -> list[File]:
         if file.renamed("", suffix).exists():
             return [file.renamed("", suffix)]
     system, pattern = file.located
-    names = system.glob(pattern) if glob.has_magic(pattern) else []
-    names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-    found = [File.at(name if file.local else system.unstrip_protocol(name)) for name in names]
+    found = formats.in_order(file, system.glob(pattern) if glob.has_magic(pattern) else [])
     return found or [file.require()]
 
 
-def _read(file: File, hints: Hints, layer: str | None) -> Design:
-    suffix, transposed = file.suffix, hints.features_in == "rows"
-    if layer and suffix != ".h5ad":
-        raise InputError(f"Only an .h5ad file has layers, and {file} is not one.")
-    if suffix in _CONVERT_FIRST:
-        raise InputError(f"Convert this file first: {_CONVERT_FIRST[suffix].format(file)}.")
-    if suffix in _PLINK and file.shown.lower().endswith(suffix):
-        return read_fileset(file)
-    if suffix in (".zarr", ".vcz", ".vcz3") or file.is_folder():
-        from dspur.data.formats.zarrs import read_zarr
-
-        return read_zarr(file, transposed)
-    if suffix in (".vcf", ".bcf"):
-        from dspur.data.formats.vcf import read_vcf
-
-        return read_vcf(file)
-    if suffix == ".bgen":
-        from dspur.data.formats.bgen import read_bgen
-
-        return read_bgen(file)
-    if suffix == ".h5ad":
-        from dspur.data.formats.h5ad import read_h5ad
-
-        return read_h5ad(file, layer)
-    if suffix in (".parquet", ".pq"):
-        return read_parquet(file, hints)
-    if suffix not in (".npy", ".npz"):
-        return read_text(file, hints)
-    source = read_npy(file, transposed) if suffix == ".npy" else _read_npz(file, transposed)
-    return Design(source, Features(source.shape[1]), name=str(file))
-
-
-def _read_npz(file: File, transposed: bool) -> Source:
-    import zipfile
-
-    import scipy.sparse
-
-    with file.open() as stream:
-        try:
-            return _matrix(scipy.sparse.load_npz(stream), transposed)
-        except (ValueError, zipfile.BadZipFile):
-            raise InputError(f"{file} is not a matrix from scipy.sparse.save_npz.") from None
+def _read(file: File, reading: Reading) -> Design:
+    transposed = reading.features_in == "rows"
+    words = reading.na_values.words
+    found = formats.read_design(file, reading.layer, transposed=transposed, na_words=words)
+    if isinstance(found, Design):
+        return found
+    return as_genotypes(found) or from_table(found, reading)
 
 
 def _side_by_side(designs: Sequence[Design]) -> Design:
@@ -171,5 +114,11 @@ def _side_by_side(designs: Sequence[Design]) -> Design:
             raise InputError(f"Only one of {first.name} and {other.name} names its features.")
     source = SideBySide([design.source for design in designs])
     labels = Features(source.shape[1], [r for design in designs for r in design.labels.readers])
-    name, genotypes = f"{first.name} and {len(designs) - 1} more", all(d.genotypes for d in designs)
-    return Design(source, labels, first.ids, name, genotypes, first.phenotypes)
+    return replace(
+        first,
+        source=source,
+        labels=labels,
+        name=f"{first.name} and {len(designs) - 1} more",
+        genotypes=all(design.genotypes for design in designs),
+        notes=tuple(note for design in designs for note in design.notes),
+    )

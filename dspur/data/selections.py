@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from dspur.data import grid
-from dspur.data.cells import is_number, numbers
 from dspur.data.design import Design
 from dspur.data.files import File
 from dspur.data.fitted import columns_of
-from dspur.data.wide import word
+from dspur.data.formats import text
+from dspur.data.tables.cells import parse
+from dspur.data.tables.names import word
 from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array
 
@@ -103,11 +104,11 @@ def _is_file(text: str) -> bool:
 
 def read_names(file: File, design: Design) -> list[str]:
     """Names from a list, a line, or a column of a table. A zero coefficient is not selected."""
-    rows = [[cell.strip() for cell in row] for _, row in grid.cells(file, grid.SEPARATORS[:-1])]
-    rows = [row for row in rows if any(row) and not any("(Intercept)" in cell for cell in row[:2])]
+    rows = text.cells(file, text.SEPARATORS.strip(" "))
+    rows = [row for row in rows if not any("(Intercept)" in cell for cell in row[:2])]
     spaced = [[part.strip('"') for part in " ".join(row).split()] for row in rows]
-    candidates = {cell for row in rows + spaced for cell in row}
-    known = set(design.labels.matching(candidates, any_case=True).str.casefold())
+    cells = {cell for row in rows + spaced for cell in row}
+    known = set(design.labels.matching(cells, any_case=True).str.casefold())
 
     def hits(table: list[list[str]]) -> int:
         return sum(any(cell.casefold() in known for cell in row) for row in table)
@@ -119,39 +120,27 @@ def read_names(file: File, design: Design) -> list[str]:
         raise InputError(f"{file} names no features.")
     width = len(rows[-1])
     first = next((i for i, row in enumerate(rows) if hits([row]) and len(row) == width), 0)
+    while first and not _is_heading(rows[first - 1], rows[first], known):
+        first -= 1
     header = [word(cell) for cell in rows[first - 1]] if first else []
-    header = [""] * (width - len(header)) + header
+    header = ([""] * width + header)[-width:]
+    rows = [row + [""] * (width - len(row)) for row in rows[first:]]
     named = [i for i in range(width) if header[i] and _HEADER.fullmatch(header[i])]
     column = max([*named, *range(width)], key=lambda i: hits([row[i : i + 1] for row in rows]))
-    # Lines above the first known name are a header or a title, unless they look like a name.
-    while first and not (
-        _HEADER.fullmatch(word(above := rows[first - 1][min(column, len(rows[first - 1]) - 1)]))
-        or (" " in above and not any(" " in name for name in known))
-        or (width > 1 and not any(is_number(cell) for cell in rows[first - 1] if cell))
-    ):
-        first -= 1
-    rows = [row + [""] * (width - len(row)) for row in rows[first:]]
-    for i, name in enumerate(header[:width]):
-        if _COEFFICIENT.fullmatch(name) and all(is_number(row[i]) for row in rows):
-            sizes = np.nan_to_num(numbers([row[i] for row in rows]))
-            rows = [row for row, size in zip(rows, sizes, strict=True) if size]
+    for i in (i for i, name in enumerate(header) if _COEFFICIENT.fullmatch(name)):
+        sizes, is_text = parse(pa.array([row[i] for row in rows]))
+        if not is_text.any():
+            rows = [row for row, size in zip(rows, np.nan_to_num(sizes), strict=True) if size]
             break
     return [row[column] for row in rows if row[column]]
 
 
-def read_sample_ids(file: File, design: Design) -> pd.DataFrame:
-    """The column of a file with most of the design's IDs, and the FIDs if they precede it."""
-    table = pd.DataFrame([row for _, row in grid.cells(file) if any(row)], dtype=object).fillna("")
-    if table.empty or (ids := design.ids) is None:
-        return table
-    table = table.map(str.strip)
-
-    def matches(column: int, key: int) -> int:
-        known = ids.iloc[:, key].str.casefold()
-        return int(table[column].str.casefold().drop_duplicates().isin(known).sum())
-
-    paired = ids.shape[1] == 2
-    best = max(table, key=lambda column: (matches(column, -1), paired and column == 1))
-    if paired and best and matches(best - 1, 0):
-        return table[[best - 1, best]].set_axis(["FID", "IID"], axis=1)
-    return table[[best]].set_axis(["ID"], axis=1)
+def _is_heading(row: list[str], below: list[str], known: set[str]) -> bool:
+    """Whether a row above the first known name is a header or a title, not a mistyped name."""
+    if any(cell and _HEADER.fullmatch(word(cell)) for cell in row):
+        return True
+    if len(row) != len(below) or (" " in row[0] and not any(" " in name for name in known)):
+        return True
+    is_text, is_text_below = (parse(pa.array(cells))[1] for cells in (row, below))
+    is_named = np.array([cell.casefold() in known for cell in below])
+    return bool((is_text & ~is_text_below & ~is_named).any())

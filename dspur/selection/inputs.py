@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import validate_data
 
-from dspur.data.design import Design
+from dspur.data.design import Design, index_ids
+from dspur.data.features import Features
 from dspur.data.opening import is_path, open_design
+from dspur.data.tables.table import from_columns
 from dspur.engine.runner import running
 from dspur.engine.shards import Shards
 from dspur.engine.tasks import gather
-from dspur.errors import InputError
+from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout
 
@@ -29,7 +31,16 @@ def is_lazy(X: Any) -> bool:
 
 def _opened(X: Any) -> Design:
     """To scikit-learn, every column of a frame is a feature."""
-    return open_design(X, features_in="columns" if isinstance(X, pd.DataFrame) else None)
+    if not isinstance(X, pd.DataFrame):
+        return open_design(X)
+    table = from_columns(X, "the design")
+    if table.text:
+        raise InputError(
+            f"The design's columns must be numbers, and {listed(X.columns[list(table.text)])} are "
+            "not. Move sample IDs to the index with set_index, and encode categories as numbers."
+        )
+    features = Features.of(X.columns) if table.headed else Features(X.shape[1])
+    return Design(table.values, features, index_ids(X.index))
 
 
 class DesignMixin:

@@ -1,30 +1,26 @@
 """Everything that a caller passes about the samples, read and lined up with the design's rows."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dspur.data.design import Design, as_text, is_default
+from dspur.data.design import Design
 from dspur.data.opening import as_design
-from dspur.data.tables import Sheet
-from dspur.data.wide import Hints
-from dspur.errors import InputError
+from dspur.data.tables import codes, designs
+from dspur.data.tables.columns import Column, Response
+from dspur.data.tables.joined import Joiner
+from dspur.data.tables.keys import Kind
+from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array
-from dspur.study.variables import Column, Named, Variables, as_sheet
+from dspur.study.keeping import kept
+from dspur.study.variables import Named, Variables, as_table, is_name, named
 
 __all__ = ["Column", "Inputs", "Named", "Response", "read_inputs"]
 
-
-@dataclass(frozen=True)
-class Response:
-    """Numbers with NaN for missing, and a sentence on any recoding."""
-
-    values: Array
-    note: str = ""
-    classes: tuple[str, ...] = ()  # where it was text or categories: what 0, 1, … stand for
-    event: Array | None = None  # where the values are survival times: 1, 0 if censored, or NaN
+_PLINK_TRAIT = re.compile(r"PHENOTYPE|PHENO\d+")
 
 
 @dataclass(frozen=True)
@@ -40,6 +36,7 @@ class Inputs:
     matched: Array  # in every table that was joined
     notes: list[str]
     unused: pd.DataFrame  # the columns of the caller's tables that were given no role
+    places: pd.DataFrame | None = None  # each response's chromosome, start and end, from a BED
 
 
 def read_inputs(
@@ -59,30 +56,74 @@ def read_inputs(
     na_values: Any = None,
 ) -> Inputs:
     """With `needs_response` and none given, a PLINK fileset's own phenotype is the response."""
-    y = as_sheet(y)
-    design = as_design(X, Hints(features_in, id_column, _labels(y)), layer)
-    if y is None and column is None and needs_response:
-        y = next((name for name in ("PHENOTYPE", "PHENO1") if name in design.phenotypes), None)
-        if y is None:
-            raise InputError("Give a response: y, or --response FILE, or --column NAME.")
-    variables = Variables(design, id_column)
-    variables.set_home(y)
+    missing = codes.NaValues.of(na_values)
+    asked = [y] if is_name(y) else _names(column)
+    home = None if y is None or is_name(y) else as_table(y, "response", missing)
+    reserved = asked + [
+        name for role in (event, covariates, strata, clusters) for name in named(role)
+    ]
+    if home and "event" in map(str.lower, home.names[:9]):
+        reserved.append("time")
+    joiner = Joiner(id_column, reserved, missing)
+    hint = joiner.hint(home) if home else None
+    design = as_design(X, designs.Reading(features_in, id_column, layer, missing, hint, reserved))
+
+    variables = Variables(design, joiner, home)
+    if home is None and not asked and needs_response:
+        asked = _own_traits(variables)
     covariates = variables.covariates(covariates)
-    strata = variables.labels(strata, "strata")
-    clusters = variables.labels(clusters, "clusters")
-    found = {} if y is None and column is None else variables.responses(y, column)
-    responses = {name: Response(values, note) for name, (values, note) in found.items()}
-    kept = variables.kept(keep)
-    matched = np.ones(design.shape[0], bool)
-    for _, rows in variables.rows.values():
-        matched &= rows >= 0
-    notes, unused = variables.notes, pd.DataFrame()
-    return Inputs(design, responses, covariates, strata, clusters, kept, matched, notes, unused)
+    strata = variables.groups(strata, "strata")
+    clusters = variables.groups(clusters, "clusters")
+    responses = variables.responses(asked, event) if home or asked else {}
+    everyone = np.ones(design.shape[0], bool)
+    _require_id_column(id_column, variables)
+    design = _keyed(variables)
+    places = variables.home.table.places if variables.home else None
+    return Inputs(
+        design=codes.checked(design),
+        responses=responses,
+        covariates=covariates,
+        strata=strata,
+        clusters=clusters,
+        kept=everyone if keep is None else kept(keep, variables.side, id_column),
+        matched=np.all([everyone, *(table.join.rows >= 0 for table in variables.tables)], axis=0),
+        notes=list(dict.fromkeys(filter(None, [*design.notes, *variables.notes]))),
+        unused=variables.unused(),
+        places=None if places is None else places.loc[list(responses)],
+    )
 
 
-def _labels(y: Any) -> frozenset[str]:
-    """The sample labels of a response, which tell which way round a design's table is."""
-    if isinstance(y, Sheet):
-        return y.labels
-    labelled = isinstance(y, pd.Series | pd.DataFrame) and not is_default(y.index)
-    return frozenset(as_text(y.index) if labelled else ())
+def _names(column: Any) -> list[str]:
+    if column is None:
+        return []
+    return [str(name) for name in ([column] if isinstance(column, str | int) else column)]
+
+
+def _own_traits(variables: Variables) -> list[str]:
+    """The phenotypes of a .fam or a .psam, but for those that are all missing."""
+    own = variables.own
+    traits = [i for i, name in enumerate(own.table.names) if _PLINK_TRAIT.fullmatch(name)]
+    if not traits:
+        raise InputError("Give a response: y, or --response FILE, or --column NAME.")
+    pairs = zip(traits, own.responses(traits), strict=True)
+    present = [position for position, trait in pairs if not np.isnan(trait.values).all()]
+    return [own.table.names[position] for position in present or traits[:1]]
+
+
+def _require_id_column(id_column: str | None, variables: Variables) -> None:
+    tables = [each.table for each in (*variables.tables, variables.own)] if id_column else []
+    if tables and all(table.find(id_column) is None for table in tables):
+        known = "".join(f" In {t.name}: {listed(filter(None, t.names), 12)}." for t in tables)
+        raise InputError(f"There is no column {id_column!r} to take the sample IDs from.{known}")
+
+
+def _keyed(variables: Variables) -> Design:
+    """Whole numbers among the features are known to be IDs only once a table matches them."""
+    design = variables.design
+    for table in variables.tables:
+        for match in table.join.matches[:1]:
+            if match.ours.kind is Kind.NUMBERS or match.ours.name == variables.joiner.id_column:
+                design = designs.without(design, match.ours.name)
+                if design.ids is None or design.numbered:
+                    design = replace(design, ids=match.ours.frame())
+    return design

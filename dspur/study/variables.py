@@ -1,25 +1,30 @@
-"""Find the named responses, covariates and groups, and line them up with the design."""
+"""Find the responses, covariates and groups that a call names, and line them up with the design."""
 
-import re
+import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dspur.data import selections
-from dspur.data.columns import as_response, categories, interpret, is_remark
-from dspur.data.design import Design, as_text
+from dspur.data import formats
+from dspur.data.design import Design
 from dspur.data.files import File
-from dspur.data.join import join
+from dspur.data.formats.arrays import as_frame
+from dspur.data.formats.qtl import as_phenotypes
 from dspur.data.opening import is_path
-from dspur.data.tables import Sheet, Table, as_table
-from dspur.data.wide import word
-from dspur.errors import InputError, listed
+from dspur.data.tables import names
+from dspur.data.tables.codes import NaValues
+from dspur.data.tables.columns import Column, Response
+from dspur.data.tables.join import Side
+from dspur.data.tables.joined import Joined, Joiner, aligned
+from dspur.data.tables.table import Table, from_columns, from_frame, require
+from dspur.errors import InputError, listed, option
 from dspur.kernels.blocks import Array, unpack
 
-Column: TypeAlias = Array | pd.Categorical
-_TABLE = re.compile(r"\.(csv|tsv|txt|xlsx|fam|psam|phe|pheno|cov|cls|bed|npy|parquet)")
+Place = tuple[Joined, int]  # a table, and the position of a column in it
 
 
 @dataclass(frozen=True)
@@ -30,189 +35,224 @@ class Named:
     names: list[str]
 
 
-def as_sheet(value: Any) -> Any:
-    """A file of columns, read once. A string that is no file is left to name a column."""
-    if is_path(value) and (not isinstance(value, str) or _looks_like_file(value)):
-        return Sheet(value)
-    return value
-
-
-def _looks_like_file(text: str) -> bool:
-    file = File.at(text)
-    return (
-        bool(_TABLE.fullmatch(file.suffix))
-        or "://" in text
-        or (file.exists() and not file.is_folder())
+def is_name(value: Any) -> bool:
+    """A string names a column unless it looks like a file."""
+    if not isinstance(value, str):
+        return False
+    file = File.at(value)
+    return not (
+        formats.names_table(file) or "://" in value or (file.exists() and not file.is_folder())
     )
+
+
+def as_table(values: Any, role: str, na_values: NaValues) -> Table:
+    """Whatever a caller passed as `role`, such as "response"."""
+    name = f"the {role}"
+    if is_path(values) and (file := File.at(values).require()).suffix != ".npy":
+        table = formats.read_table(file, na_values.words)
+        return as_phenotypes(table) or table
+    if is_path(values):
+        with file.open() as stream:
+            values = np.load(stream)
+        name = str(file)
+    if isinstance(values, pd.Series):
+        frame = values.to_frame(role if values.name is None else values.name)
+        return replace(from_frame(frame, name, na_values.words), upright=True, keyed=False)
+    if isinstance(values, Mapping):
+        labelled = sum(isinstance(column, pd.Series) for column in values.values())
+        if 0 < labelled < len(values) or (not labelled and len({*map(len, values.values())}) > 1):
+            raise InputError(f"The columns of {name} differ in length, or only some have labels.")
+        values = pd.DataFrame(dict(values))
+    if isinstance(values, pd.DataFrame):
+        table = from_frame(values, name, na_values.words)
+        return as_phenotypes(table) or table
+    table = from_columns(as_frame(values, role), name, na_values.words)
+    return replace(table, upright=True, keyed=False)
 
 
 class Variables:
     """Every column comes back with a value, or a missing one, for each row of the design."""
 
-    def __init__(self, design: Design, id_column: str | None) -> None:
-        self.design, self.id_column = design, id_column
-        self.notes = list(design.notes)
-        self.own = Table(design.name, design.phenotypes, plink=design.genotypes, aligned=True)
-        self.home: Table | None = None  # the response's table
-        self.aside: Table | None = None  # the file of covariates
-        self.used: set[str] = set()
-        self.rows: dict[int, tuple[Table, Array]] = {}
+    def __init__(self, design: Design, joiner: Joiner, response: Table | None) -> None:
+        self.design = design
+        self.joiner = joiner
+        self.tables: list[Joined] = []  # all that were joined
+        self.searched: list[Joined] = []  # those in which a name is looked for, in turn
+        self.used: set[Place] = set()
+        self.notes: list[str] = []
+        self.home = None if response is None else self.join(response)
+        if self.home:
+            self.searched.append(self.home)
 
-    def set_home(self, y: Any) -> None:
-        if y is not None and not isinstance(y, str):
-            self.home = as_table(y, "response", self.design, self.id_column)
+    @cached_property
+    def side(self) -> Side:
+        return Side.of(self.design, self.joiner.id_column, self.joiner.reserved)
 
-    def responses(self, y: Any, column: Any) -> dict[Any, tuple[Array, str]]:
-        """Each response with a note on its coding. Call it last: it leaves out columns in use."""
-        asked = [column] if isinstance(column, str | int) else () if column is None else column
-        names = [y] if isinstance(y, str) else [str(name) for name in asked]
-        if self.home is None:
-            tables = [self._find(name) for name in names]
-        elif names:
-            tables = [self.home.select(names)]
-        else:
-            free = [i for i, name in enumerate(self.home.columns) if str(name) not in self.used]
-            names = [str(name) for name in self.home.columns]
-            if self.home.plink and len(free) > 1:  # a .fam or .psam also gives the sex
-                free = [i for i in free if word(names[i]) != "sex"]
-            remarks = (
-                [i for i in free if is_remark(self.home.columns.iloc[:, i])]
-                if len(free) > 1
-                else []
-            )
-            if 0 < len(remarks) < len(free):
-                free = [i for i in free if i not in remarks]
-                self.notes.append(f"Did not test the text in {listed(names[i] for i in remarks)}.")
-            tables = [replace(self.home, columns=self.home.columns.iloc[:, free])]
-        found = {}
-        for table in tables:
-            for name, cells in table.columns.items():
-                if name in found:
-                    raise InputError(f"There are two responses named {name!r}.")
-                where = self._where(name, table) if table.name != f"the {name}" else table.name
-                values, note = as_response(self._lined_up(table, cells), where, table.plink)
-                found[name] = values, note
-        if not found:
-            raise InputError(f"There is no response in {tables[0].name}.")
-        return found
+    @cached_property
+    def own(self) -> Joined:
+        """The design's columns that are not features."""
+        parts = [self.design.phenotypes.reindex(pd.RangeIndex(self.design.shape[0]))]
+        if self.design.ids is not None:
+            parts.append(self.design.ids.reset_index(drop=True))
+        table = from_columns(pd.concat(parts, axis=1), self.design.name)
+        return aligned(replace(table, plink=self.design.genotypes), self.joiner.na_values)
+
+    def join(self, table: Table) -> Joined:
+        is_plain = not table.keyed and not table.levels  # which spares finding the design's keys
+        has_ids = self.design.ids is not None and not self.design.numbered
+        side = Side(self.design.name, self.design.shape[0], []) if is_plain else self.side
+        joined = self.joiner.joined(table, side)
+        self.tables.append(joined)
+        self.notes += [*joined.table.notes, joined.join.note]
+        if is_plain and has_ids:
+            self.notes.append(f"Samples were matched by row order: {table.name} has no IDs.")
+        return joined
 
     def covariates(self, given: Any) -> dict[str, Column]:
         found: dict[str, Column] = {}
-        for table in self._tables(given, "covariates"):
-            for name, cells in table.columns.items():
-                label = str(name) + "'" * sum(key.rstrip("'") == str(name) for key in found)
-                found[label] = interpret(
-                    self._lined_up(table, cells), self._where(name, table), table.plink
-                )
-        if empty := [name for name, column in found.items() if pd.isna(column).all()]:
-            raise InputError(f"The covariate {listed(empty)} has no values for these samples.")
+        for table, position in self.places(given, "covariates"):
+            name = table.table.names[position]
+            while name in found:
+                name += "'"
+            found[name] = table.coding.interpret(table.column(position), table.where(position))
+            if pd.isna(found[name]).all():
+                raise InputError(f"The covariate {name!r} has no values for these samples.")
         return found
 
-    def labels(self, given: Any, role: str) -> Array | None:
+    def groups(self, given: Any, role: str) -> Array | None:
         """A number for each combination of labels, or −1 where one is missing."""
-        columns = [
-            categories(self._lined_up(table, cells), table.plink).codes
-            for table in self._tables(given, role)
-            for _, cells in table.columns.items()
-        ]
-        if not columns:
+        places = self.places(given, role)
+        if not places:
             return None
-        codes = np.column_stack(columns)
-        return np.where(
-            (codes < 0).any(axis=1), -1, np.unique(codes, axis=0, return_inverse=True)[1]
-        )
+        codes = np.column_stack([t.coding.categories(t.column(i)).codes for t, i in places])
+        groups = np.unique(codes, axis=0, return_inverse=True)[1]
+        return np.where((codes < 0).any(axis=1), -1, groups)
 
-    def kept(self, keep: Any) -> Array:
-        """A mask of the samples to keep."""
-        n, ids = self.design.shape[0], self.design.ids
-        if keep is None:
-            return np.ones(n, bool)
-        if is_path(keep):
-            file = File.at(keep)
-            listing, name = selections.read_sample_ids(file, self.design), str(file)
-        elif isinstance(keep, pd.Series) and keep.dropna().isin([0, 1]).all() and len(keep) > 2:
-            table = as_table(keep, "mask of samples to keep", self.design, None)
-            found = join(self.design, table)[0]
-            return keep.to_numpy(bool, na_value=False)[found] & (found >= 0)
+    def responses(self, asked: list[str], event: Any) -> dict[Any, Response]:
+        """With no names, the columns of the response's table that have no other role."""
+        events = self.places(event, "event")
+        if self.home is None:
+            places = [self.find(name) for name in asked]
+        elif asked:
+            places = [(self.home, require(self.home.table, name)) for name in asked]
         else:
-            items = np.asarray(keep if hasattr(keep, "shape") else list(keep))
-            if len(items) == n and items.dtype.kind in "iu" and set(items) <= {0, 1}:
-                items = items.astype(bool)
-            if items.dtype == bool and len(items) != n:
-                raise InputError(f"The mask of samples to keep has {len(items)} entries, not {n}.")
-            if items.dtype == bool:
-                return items
-            if items.dtype.kind in "iu" and not isinstance(keep, pd.Index):
-                if len(items) and not 0 <= items.min() <= items.max() < n:
-                    raise InputError(
-                        f"Positions to keep run from 0 to {n - 1}; pass IDs as strings."
-                    )
-                return np.isin(np.arange(n), items)
-            listing, name = pd.DataFrame({"ID": as_text(items)}), "the samples to keep"
-        if listing.empty:
-            raise InputError(f"There are no samples in {name}.")
-        if ids is None:
-            raise InputError(f"Samples cannot be kept by ID: {self.design.name} has no IDs.")
-        listing = listing.drop_duplicates()
-        return join(replace(self.design, numbered=False), Table(name, listing, listing))[0] >= 0
+            places = [(self.home, position) for position in self._free(self.home)]
+            words = {names.word(table.table.names[i]): (table, i) for table, i in places[:3]}
+            if set(words) == {"time", "event"} and not events:
+                places = [words["time"]]
+                events = [words["event"]]
+        self.used.update(places + events)
 
-    def _tables(self, given: Any, role: str) -> list[Table]:
+        found: dict[Any, Response] = {}
+        for table, group in itertools.groupby(places, key=lambda place: place[0]):
+            positions = [position for _, position in group]
+            for position, response in zip(positions, table.responses(positions), strict=True):
+                if (name := table.table.header[position]) in found:
+                    raise InputError(f"There are two responses named {name!r}.")
+                found[name] = response
+        if len(events) > 1:
+            raise InputError(f"{option('event')} must be one column, not {len(events)}.")
+        for table, position in events:
+            flags, note = table.coding.event(table.column(position), table.where(position))
+            found = {
+                name: replace(r, event=flags, note=note or r.note) for name, r in found.items()
+            }
+        return found
+
+    def _free(self, home: Joined) -> list[int]:
+        """Beside other columns, IDs, a .fam's sex and text that is not two-valued are left."""
+        free = [position for position in home.variables if (home, position) not in self.used]
+        if not free:
+            raise InputError(f"There is no response in {home.table.name}.")
+        header = home.table.names
+        aside = {
+            i for i in names.matching(names.ID, header) if home.table.labels(i).str.isalnum().all()
+        }
+        aside |= {i for i in free[:9] if home.coding.plink and header[i].lower() == "sex"}
+        aside |= {i for i in home.table.text if i in free and _is_remark(home, i)}
+        tested = [position for position in free if position not in aside] or free
+        if len(tested) < len(free):
+            shown = listed(header[i] for i in free if i in aside)
+            self.notes.append(f"Did not test {shown}; {option('column')} names the responses.")
+        return tested
+
+    def places(self, given: Any, role: str) -> list[Place]:
         if given is None:
             return []
         if isinstance(given, Named):
-            if given.path is None:
-                return [self._find(name) for name in given.names]
-            self.aside = as_table(File.at(given.path), role, self.design, self.id_column)
-            return [self._find(name) for name in given.names]
-        given = as_sheet(given)
-        names = [given] if isinstance(given, str) else given
-        few = isinstance(names, list | tuple) and len(names) < min(self.design.shape[0], 2**10)
-        if few and all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
-            return [self._find(name) for name in names]
-        if few and all(np.ndim(column) == 1 and len(column) > len(names) for column in names):
-            return [as_table(column, role, self.design, self.id_column) for column in names]
-        table = as_table(given, role, self.design, self.id_column)
-        if role == "covariates" and isinstance(given, Sheet):
-            self.aside = table
-        if not table.columns.shape[1]:
-            raise InputError(f"There are no {role} in {table.name}, only sample IDs.")
-        return [table]
+            whole = [] if given.path is None else self._whole(File.at(given.path), role)
+            places = [self.find(name) for name in given.names]
+            # The names choose among the file's columns, or else they add to them.
+            if whole and all(table is not whole[0][0] for table, _ in places):
+                places = whole + places
+        elif listing := named(given, self.design.shape[0]):
+            places = [self.find(name) for name in listing]
+        elif _is_list_of_columns(given):
+            places = [place for column in given for place in self._whole(column, role)]
+        else:
+            places = self._whole(given, role)
+        self.used.update(places)
+        return places
 
-    def _find(self, name: str) -> Table:
+    def _whole(self, given: Any, role: str) -> list[Place]:
+        table = self.join(as_table(given, role, self.joiner.na_values))
+        if not table.variables:
+            raise InputError(f"There are no {role} in {table.table.name}, only sample IDs.")
+        if role == "covariates" and (is_path(given) or isinstance(given, pd.DataFrame)):
+            self.searched.insert(0, table)
+        return [(table, position) for position in table.variables]
+
+    def find(self, name: str) -> Place:
         """A column of the covariates' file, of the response's table, or of the design."""
-        tables = [table for table in (self.aside, self.home, self.own) if table is not None]
-        for table in tables:
-            if table.places(name):
-                found = table.select([name])
-                self.used.update(map(str, found.columns))
-                return found
-        if self.home is not None and self.home.ids is not None and name in self.home.ids:
-            return replace(self.home, columns=self.home.ids[[name]])
-        if self.design.ids is not None and name in self.design.ids:
-            return replace(self.own, columns=self.design.ids[[name]])
+        found = [
+            (t, i) for t in (*self.searched, self.own) if (i := t.table.find(name)) is not None
+        ]
+        # The response's table may hold a covariate too, and must not have it tested.
+        self.used.update(found)
+        if found:
+            return found[0]
         if not len(self.design.labels.matching([name], any_case=True)):
-            known = "".join(
-                f" In {t.name}: {listed(t.columns, 12)}." for t in tables if t.columns.size
-            )
+            tables = [each.table for each in (*self.searched, self.own) if any(each.table.names)]
+            known = "".join(f" In {t.name}: {listed(filter(None, t.names), 12)}." for t in tables)
             raise InputError(f"There is no file or column named {name!r}.{known}")
         position = self.design.labels.find([name])
-        values = unpack(self.design.source.take(position))[:, 0]
-        label = self.design.labels.names(position)[0]
-        return Table(self.design.name, pd.DataFrame({label: values}), aligned=True)
+        values = unpack(self.design.source.take(position))
+        frame = pd.DataFrame(values, columns=self.design.labels.names(position))
+        return aligned(from_columns(frame, self.design.name), self.joiner.na_values), 0
 
-    def _lined_up(self, table: Table, cells: pd.Series) -> pd.Series:
-        key = id(table.ids) + table.aligned
-        if key not in self.rows or table.ids is None:
-            rows, note = join(self.design, table)
-            self.rows[key] = table, rows
-            self.notes += [note] * bool(note and note not in self.notes)
-        cells = cells.reset_index(drop=True)
-        rows = self.rows[key][1]
-        if np.array_equal(rows, np.arange(len(cells))):
-            return cells
-        cells = cells.astype(float) if cells.dtype == bool else cells
-        return cells.reindex(rows).reset_index(drop=True)
+    def unused(self) -> pd.DataFrame:
+        """Of a wide table, only the columns that are not numbers."""
+        found = {}
+        for table in (*self.searched, self.own):
+            ids = range(self.design.phenotypes.shape[1], len(table.table.header))
+            for i in table.variables if len(table.variables) < 200 else table.table.text:
+                is_key = table is self.own and i in ids and table.column(i).is_unique
+                if (table, i) not in self.used and i in table.variables and not is_key:
+                    found.setdefault(table.table.names[i], table.column(i))
+        return pd.DataFrame(found, index=pd.RangeIndex(self.design.shape[0]))
 
-    @staticmethod
-    def _where(name: object, table: Table) -> str:
-        return f"column {name!r} of {table.name}"
+
+def named(given: Any, n: int = 2**10) -> list[str]:
+    """The names of columns in an argument, unless it holds a label for each sample."""
+    if isinstance(given, Named):
+        return given.names
+    if is_name(given):
+        return [given]
+    is_few = isinstance(given, list | tuple) and len(given) < min(n, 2**10)
+    if is_few and all(isinstance(name, str) for name in given) and len(set(given)) == len(given):
+        return list(given)
+    return []
+
+
+def _is_list_of_columns(given: Any) -> bool:
+    is_list = isinstance(given, list | tuple)
+    return is_list and all(np.ndim(column) == 1 and len(column) > len(given) for column in given)
+
+
+def _is_remark(table: Joined, position: int) -> bool:
+    column = table.column(position)
+    try:
+        values = table.coding.interpret(column, "")
+    except InputError:
+        return column.dtype.kind == "M"
+    return isinstance(values, pd.Categorical) and len(values.categories) != 2

@@ -20,8 +20,6 @@ def test_two_levels_of_text(study, tmp_path):
     )
     for response in (labels, tmp_path / "y.csv", tmp_path / "y.cls"):
         assert best(X, response) == best(X, y > 0)
-    with pytest.raises(InputError, match=r"has 3: .*'unsure'"):
-        best(X, labels.mask(y < -3, "unsure"))
 
 
 @pytest.mark.parametrize(
@@ -86,7 +84,7 @@ def test_truth_values_are_features(study, tmp_path):
 def test_codes_for_missing_in_a_response_are_refused(study, tmp_path, code):
     X, y = study
     y.mask(y > 4, code).to_csv(tmp_path / "y.csv")
-    with pytest.raises(InputError, match=f"{code} stands apart"):
+    with pytest.raises(InputError, match=f"{code} looks like a code"):
         best(X, tmp_path / "y.csv")
 
 

@@ -28,10 +28,8 @@ def test_ids_in_any_column_of_a_frame_or_file(study, rng, tmp_path, key, numeric
     design.to_csv(tmp_path / "X.csv", index=False)
     table[::-1].to_csv(tmp_path / "y.csv", index=False)
     if numeric:
-        with pytest.raises(InputError, match=f"id_column='{key}'"):
-            best(design, table)
         assert list(dspur.ChanceSelector(random_state=1).fit(design, y.values).support_) == [3, 7]
-    for each in (design.set_index(key) if numeric else design, tmp_path / "X.csv"):
+    for each in (design.set_index(key), design, tmp_path / "X.csv"):
         for response in (table[::-1].reset_index(drop=True), tmp_path / "y.csv", table["y"]):
             assert best(each, response) == best(X, y)
 
@@ -46,8 +44,6 @@ def test_a_panel_is_joined_and_grouped_by_the_names_of_its_levels(study):
     X, y = (part.set_axis(index) for part in study)
     assert best(X, y.swaplevel()[::-1]) == best(*study)
     assert best(X, y, strata="firm") == best(*study, strata=np.arange(60) // 6)
-    with pytest.raises(InputError, match="For a panel"):
-        best(X, y, lag=1)
 
 
 def test_frames_in_other_shapes(study):

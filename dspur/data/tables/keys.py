@@ -1,0 +1,217 @@
+"""The columns of a table that could identify its rows."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from dspur.data.design import fused
+from dspur.data.tables import names
+from dspur.data.tables.cells import FEW, share_of_numbers
+from dspur.data.tables.dates import dates
+from dspur.data.tables.table import HEAD, Table
+
+_NEARLY = 0.9  # IDs with a few repeats must lead to a refusal, not to the order of the rows
+_FRACTION = r"^\W?\d*[.,]\d+\D*$|^\W?\d[.,]\d+[eE]"
+_SEVERAL = 8  # more columns of distinct whole numbers than this make a table of counts
+
+
+class Kind(Enum):
+    IDS = auto()  # distinct text, or whole numbers that are named or indexed as IDs
+    NUMBERS = auto()  # distinct whole numbers, which are IDs only if they match
+    REPEATED = auto()  # named or placed as IDs, but far from distinct
+    COUNTER = auto()  # whole numbers with no name
+
+
+@dataclass(frozen=True, eq=False)
+class Key:
+    """A candidate for the key: one column of labels, or several that go together."""
+
+    parts: dict[str, pd.Index]
+    columns: tuple[int, ...]
+    kind: Kind
+    is_serial: bool = False  # whole numbers that lead the table and fill their range
+
+    @property
+    def name(self) -> str:
+        return " and ".join(self.parts) or "its unnamed column"
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(map(names.word, self.parts))
+
+    @cached_property
+    def labels(self) -> pd.Index:
+        return fused(list(self.parts.values()))
+
+    @cached_property
+    def is_whole(self) -> bool:
+        return bool(self.labels[:1000].str.fullmatch(r"\d*").all())
+
+    def counts_from(self, *starts: int) -> bool:
+        """Whether the labels only number the rows in turn."""
+        if not self.is_whole or self.labels[0] not in map(str, starts):
+            return False
+        return bool(
+            (self.labels == (np.arange(len(self.labels)) + int(self.labels[0])).astype(str)).all()
+        )
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.parts)
+
+
+def candidates(
+    table: Table,
+    id_column: str | None = None,
+    reserved: Collection[str] = (),
+    others: Collection[Key] = (),
+) -> list[Key]:
+    """The likeliest first. `reserved` are columns of values; `others`, the other side's keys."""
+    if not len(table):
+        return []
+    if id_column is not None and (chosen := table.find(id_column)) is not None:
+        return [_key(table, [chosen], Kind.IDS)]
+    named = names.matching(names.LABEL, table.names) if table.headed else []
+    taken = {name.lower() for name in reserved}
+    found = []
+    considered = {*table.text, *named, *_whole_numbers(table, others)} if table.keyed else set()
+    for position in sorted(considered | {*range(table.levels)}):
+        key = _key(table, [position], Kind.IDS)
+        if kind := _kind(table, key, table.names[position].lower() in taken):
+            is_serial = kind is Kind.NUMBERS and position == table.first and _is_serial(key.labels)
+            found.append(replace(key, kind=kind, is_serial=is_serial))
+    found.sort(key=lambda key: (key.kind.value, not names.ID.fullmatch(key.name)))
+    if pedigree := _pedigree(table, named):
+        own = {position for key in pedigree for position in key.columns}
+        return pedigree + [key for key in found if key.columns[0] not in own]
+    single = [key for key in found if key.kind is Kind.IDS and key.labels.is_unique]
+    return single + list(_compounds(table)) + [key for key in found if key not in single]
+
+
+def header_key(table: Table) -> list[Key]:
+    """The header, which holds the IDs if the samples are in columns."""
+    key = Key({"ID": pd.Index(table.names, dtype=object)}, (), Kind.IDS)
+    return [key] if table.headed and not table.upright else []
+
+
+def _key(table: Table, columns: list[int], kind: Kind) -> Key:
+    parts = {}
+    for turn, position in enumerate(columns):
+        name = table.names[position]
+        parts[name if name not in parts else f"level_{turn}"] = table.labels(position)
+    return Key(parts, tuple(columns), kind)
+
+
+def _kind(table: Table, key: Key, is_reserved: bool) -> Kind | None:
+    (position,) = key.columns
+    name = table.names[position]
+    leads = position == table.first
+    present = key.labels[~key.labels.isin(["", "NA"])]
+    if 2 * len(present) <= len(table):
+        return None
+    distinct = present.unique()
+    share = len(distinct) / len(present)
+    if names.COUNTER.fullmatch(name) and key.is_whole and share >= _NEARLY:
+        return Kind.COUNTER
+    is_measured = 2 * distinct[:99].str.contains(_FRACTION).sum() > len(distinct[:99])
+    is_declared = (
+        position < table.levels
+        or (position == 0 and name != "index" and names.COUNTER.fullmatch(name))
+        or (names.ID.fullmatch(name) and not is_measured)
+        or (names.DATE.fullmatch(name) and leads and not (is_reserved and share < 1))
+    )
+    if is_declared:
+        return Kind.IDS if share > 0.5 else Kind.REPEATED
+    if is_reserved or not (position in table.text or key.is_whole):
+        return None
+    if key.is_whole:
+        is_spelt = position in table.text  # such as 00731
+        if share < _NEARLY:
+            return None
+        is_dated = leads and len(distinct[0]) >= 6 and dates(distinct)
+        return Kind.IDS if is_spelt or is_dated else Kind.NUMBERS
+    if share_of_numbers(list(distinct[:1000])) > 0.5 and (is_measured or not leads):
+        return Kind.NUMBERS if share >= _NEARLY and not is_measured else None
+    if share > 0.5:
+        return Kind.IDS
+    return Kind.REPEATED if leads and len(distinct) > FEW else None
+
+
+def _whole_numbers(table: Table, others: Collection[Key]) -> list[int]:
+    """The columns of numbers whose first rows are whole and nearly distinct."""
+    head = table.head
+    columns = np.arange(head.shape[1])
+    for rows in (2, 6, HEAD):
+        part = np.sort(head[:rows, columns].astype(np.float64), axis=0)
+        is_whole = ((part == np.rint(part)) & (part >= 0) | np.isnan(part)).all(axis=0)
+        repeats = (np.diff(part, axis=0) == 0).sum(axis=0) + np.isnan(part).sum(axis=0)
+        columns = columns[is_whole & (repeats <= 1 + rows // 4)]
+    positions = table.numeric[columns]
+    if len(columns) <= _SEVERAL:
+        return list(positions.tolist())
+    # Among thousands of genes, some would match a short list of IDs by luck.
+    likely = positions == table.first
+    for other in others:
+        shared = {name.lower() for name in other.parts}
+        likely |= [table.names[position].lower() in shared for position in positions]
+        if other.is_whole and other.kind is not Kind.COUNTER and len(table) >= 20:
+            known = pd.to_numeric(other.labels, errors="coerce")
+            share = np.isin(head[:HEAD, columns], known).mean(axis=0)
+            alike = share >= 0.7 * min(1, len(known) / len(table))
+            likely |= alike & (alike.sum() <= _SEVERAL)
+    return list(positions[likely].tolist())
+
+
+def _is_serial(labels: pd.Index) -> bool:
+    values = pd.to_numeric(labels, errors="coerce")
+    return bool(labels.is_unique and values.max() - values.min() < 1.5 * len(values))
+
+
+def _pedigree(table: Table, named: list[int]) -> list[Key]:
+    """PLINK's keys. FID alone is one only where IID is not."""
+    words = {names.word(table.names[position]): position for position in named}
+    columns = [words[word] for word in ("fid", "iid") if word in words]
+    if "iid" not in words:
+        return []
+    individual = _key(table, [words["iid"]], Kind.IDS)
+    if individual.labels.is_unique:
+        return [individual] + ([_key(table, columns, Kind.IDS)] if len(columns) > 1 else [])
+    if "SID" in table.names and not _key(table, columns, Kind.IDS).labels.is_unique:
+        columns.append(table.names.index("SID"))
+    family = _key(table, columns[:1], Kind.IDS)
+    keys = [_key(table, columns, Kind.IDS), individual]
+    return [family, *keys] if family.labels.is_unique else keys
+
+
+def _compounds(table: Table) -> Iterator[Key]:
+    """The levels of an index, or else a unit and its dates."""
+    if table.levels > 1:
+        yield _key(table, list(range(table.levels)), Kind.IDS)
+    if table.levels > 1 or not table.keyed:
+        return
+
+    def repeats(position: int) -> bool:
+        return 1 < 2 * table.column(position).nunique() <= len(table)
+
+    timed = names.matching(names.TIME, table.names) if table.headed else []
+    timed += [i for i in list(table.text)[:_SEVERAL] if dates(table.labels(i)[:HEAD].unique())]
+    times = [position for position in sorted(set(timed))[:_SEVERAL] if repeats(position)]
+    if not times:
+        return
+    leading = range(table.first, min(table.first + 2, len(table.header)))
+    units = {*leading, *list(table.text)[:_SEVERAL], *names.matching(names.ID, table.names)}
+    units = {position for position in units - set(timed) if repeats(position)}
+    choices = [[unit, time] for unit in sorted(units) for time in times]
+    choices += [times[:2], *([unit, *times[:2]] for unit in sorted(units))] if times[1:] else []
+    for columns in choices:
+        key = _key(table, columns, Kind.IDS)
+        cells = np.prod([float(part.nunique()) for part in key.parts.values()])
+        is_measured = any(re.search(r"\d\.\d", part[0]) for part in list(key.parts.values())[:1])
+        # In a grid much larger than that, the pairs could be distinct by luck.
+        if key.labels.is_unique and len(table) ** 2 > 10 * cells and not is_measured:
+            yield key
+            return
