@@ -154,9 +154,9 @@ class Variables:
             raise InputError(f"{option('event')} must be one column, not {len(events)}.")
         for table, position in events:
             flags, note = table.coding.event(table.column(position), table.where(position))
-            found = {
-                name: replace(r, event=flags, note=note or r.note) for name, r in found.items()
-            }
+            event_name = table.table.names[position]
+            for name, times in found.items():
+                found[name] = Response(times.values, note, times.classes, flags, event_name)
         return found
 
     def _free(self, home: Joined) -> list[int]:

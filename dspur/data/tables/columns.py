@@ -35,6 +35,7 @@ class Response:
     note: str = ""
     classes: tuple[str, ...] = ()  # where it was text or categories: what 0, 1, … stand for
     event: Array | None = None  # where the values are survival times: 1, 0 if censored, or NaN
+    event_name: str = ""  # its column's, since the design may have that among its features
 
 
 @dataclass(frozen=True)
