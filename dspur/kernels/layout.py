@@ -34,6 +34,11 @@ class Filters:
     max_missing: float = 1.0
     min_info: float = 0.0  # MaCH's r²: a dosage's variance over that of hard calls in equilibrium
 
+    def excludes(self, positions: Array) -> Array:
+        """A mask of the positions that are among `excluded`."""
+        first = np.searchsorted(self.excluded, positions)
+        return first < np.searchsorted(self.excluded, positions, side="right")
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:

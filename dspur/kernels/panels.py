@@ -57,7 +57,7 @@ class Panels:
         limits = filters.min_mac, filters.min_maf, filters.max_missing, filters.min_info
         self.limits = np.array(limits, np.float64)
         if filters.excluded.size:
-            self.columns.fate[np.isin(positions, filters.excluded)] = EXCLUDED
+            self.columns.fate[filters.excludes(positions)] = EXCLUDED
 
     def __iter__(self) -> Iterator[tuple[int, int, Array]]:
         layout, total = self.layout, len(self.positions)

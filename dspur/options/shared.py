@@ -43,11 +43,14 @@ class Computing(TypedDict, total=False):
     ]
 
 
-class Running(Computing, total=False):
+class Storing(Computing, total=False):
     store: Annotated[
         Location | None,
         Option("A folder or URL that keeps the checkpoints and the result.", "STORE", flag="--out"),
     ]
+
+
+class Running(Storing, total=False):
     device: Annotated[
         Literal["cpu", "cuda"],
         Option("Where the scan runs.", default="cpu", choices=("cpu", "cuda")),

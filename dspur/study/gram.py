@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from dspur.engine.shards import Shards
 from dspur.engine.tasks import Blocks, map_blocks
@@ -20,15 +21,16 @@ def in_design_order(layout: Layout) -> Layout:
     return replace(Layout.plain(np.sort(layout.rows)), filters=layout.filters)
 
 
-def gram_matrix(shards: Shards, layout: Layout, label: str) -> Array:
-    """Only its lower triangle counts."""
+def gram_matrix(shards: Shards, layout: Layout, label: str, dtype: DTypeLike = np.float64) -> Array:
+    """Only its lower triangle counts. Products are in float32, and their sum is in `dtype`."""
     n = layout.n
-    total = np.zeros((n, n), order="F")
+    total = np.zeros((n, n), dtype)
     # A stripe at a time, or every task would hold the whole matrix.
-    height = max(256, _STRIPE_BYTES // (8 * n))
+    height = max(256, _STRIPE_BYTES // (total.itemsize * n))
     for low in range(0, n, height):
         rows = slice(low, min(low + height, n))
-        for part in map_blocks(shards, f"{label}, from sample {low + 1:,}", _stripe, layout, rows):
+        stage = f"{label}, from sample {low + 1:,}" if height < n else label
+        for part in map_blocks(shards, stage, _stripe, layout, rows, total.dtype):
             total[rows, : rows.stop] += part
     return total
 
@@ -46,17 +48,20 @@ def _unit_blocks(blocks: Blocks, layout: Layout) -> Iterator[Array]:
             columns = aligned((part.shape[1], padded(layout.n)))
             positions = first + start + np.arange(len(columns))
             used = unit_columns(part, positions, layout, columns).fate == USED
-            yield columns[used, : layout.n].astype(np.float64)
+            yield (columns if used.all() else columns[used])[:, : layout.n]
 
 
 def _products(blocks: Blocks, layout: Layout, vectors: Array) -> Array:
-    parts = ((vectors @ unit.T) @ unit for unit in _unit_blocks(blocks, layout))
+    units = (unit.astype(np.float64) for unit in _unit_blocks(blocks, layout))
+    parts = ((vectors @ unit.T) @ unit for unit in units)
     return sum(parts, np.zeros_like(vectors))
 
 
-def _stripe(blocks: Blocks, layout: Layout, rows: slice) -> Array:
+def _stripe(blocks: Blocks, layout: Layout, rows: slice, dtype: DTypeLike) -> Array:
     """Some rows of the lower triangle, as far as the diagonal."""
-    total = np.zeros((rows.stop - rows.start, rows.stop))
+    total = np.zeros((rows.stop - rows.start, rows.stop), dtype)
     for unit in _unit_blocks(blocks, layout):
-        total += unit[:, rows].T @ unit[:, : rows.stop]
+        own = unit[:, rows]
+        total[:, : rows.start] += own.T @ unit[:, : rows.start]
+        total[:, rows] += own.T @ own  # which NumPy knows to be symmetric
     return total
