@@ -39,7 +39,7 @@ _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 
 def scan_blocks(blocks: Iterable[tuple[int, Block]], scanners: Sequence[Scanner]) -> None:
     with cupy.cuda.Stream.ptds:  # each thread has its own
-        card = _Card(scanners)
+        card = Card(scanners)
         for number, (first, block) in enumerate(blocks):
             if number == 0:
                 _audit(first, select(block, slice(_AUDITED)), scanners)
@@ -51,7 +51,7 @@ def _audit(first: int, block: Block, scanners: Sequence[Scanner]) -> None:
     """Drivers and cards vary, and a setting such as CUPY_TF32 costs digits without a word."""
     here, there = ([Scanner(s.batch, min(s.keep, 2)) for s in scanners] for _ in range(2))
     scan.scan_blocks([(first, block)], here)
-    card = _Card(there)
+    card = Card(there)
     card.add(first, block)
     card.finish()
     for ours, theirs in zip(here, there, strict=True):
@@ -78,7 +78,7 @@ def _grid(columns: int) -> tuple[int]:
     return (-(-columns // _WARPS),)
 
 
-class _Card:
+class Card:
     """What one task keeps on the GPU."""
 
     def __init__(self, scanners: Sequence[Scanner]) -> None:
@@ -90,7 +90,7 @@ class _Card:
         width = max(1, PANEL_BYTES // 4 // block.shape[0])
         for start in range(0, block.shape[1], width):
             panel = select(block, slice(start, start + width))
-            stored, kind = self._upload(panel)
+            stored, kind = self.upload(panel)
             for samples, plain, blocked in self.stages:
                 columns, fate = samples.standardise(stored, kind, panel, first + start)
                 for scanner in plain:
@@ -107,7 +107,7 @@ class _Card:
             if scorer.fused:
                 scanner.keys[:, 0] = scorer.best.get()
 
-    def _upload(self, panel: Block) -> tuple[Any, str]:
+    def upload(self, panel: Block) -> tuple[Any, str]:
         """The panel on the card as it is stored, a feature to a row, and its type in C.
 
         The copy runs beside the scoring of the panel before, which no longer needs the buffers:

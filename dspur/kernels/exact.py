@@ -4,7 +4,8 @@ Branching takes the most promising column first. A branch is cut when all its co
 cannot beat the best subset so far, and the last three columns are enumerated in a kernel.
 """
 
-import time
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,81 +17,101 @@ _BETTER = 1e-12  # by which a subset must improve on the best so far
 _TRIPLES = 2**25  # enumerated between looks at the clock
 
 
-class Search:
-    """Looks for a subset that leaves less than `squares` of the response, until `deadline`."""
+@dataclass(frozen=True)
+class _Node:
+    """The columns that a branch may still take, given those that it has `taken`."""
 
-    def __init__(self, squares: float, freedom: int, deadline: float) -> None:
-        self.squares, self.freedom, self.deadline = squares, freedom, deadline
+    gram: Array
+    scores: Array
+    columns: Array  # their positions in the design
+    taken: list[int]
+    squares: float  # that the taken ones leave
+
+    def ordered(self) -> "_Node":
+        """With the most promising columns first, and without those that add nothing."""
+        lengths = np.diag(self.gram)
+        gains = self.scores**2 / np.where(lengths > SPENT, lengths, np.inf)
+        order = np.argsort(-gains.round(11), kind="stable")
+        order = order[lengths[order] > SPENT]
+        gram = self.gram[order][:, order]
+        return _Node(gram, self.scores[order], self.columns[order], self.taken, self.squares)
+
+    def taking(self, first: int) -> "_Node":
+        """The branch that takes column `first`, and none before it."""
+        rest = slice(first + 1, None)
+        length = np.sqrt(self.gram[first, first])
+        links = self.gram[first, rest] / length
+        coefficient = self.scores[first] / length
+        return _Node(
+            self.gram[rest, rest] - np.outer(links, links),
+            self.scores[rest] - coefficient * links,
+            self.columns[rest],
+            [*self.taken, self.columns[first]],
+            self.squares - coefficient**2,
+        )
+
+    def bounds(self, freedom: int, size: int) -> Array:
+        """Entry j is what columns j, j+1, … leave together; zero past the degrees of freedom."""
+        count = len(self.scores)
+        bounds = np.zeros(count)
+        tail = min(count, freedom - len(self.taken) - 1)
+        if tail > size and 2 * tail > count:
+            gram = np.array(self.gram[-tail:, -tail:], order="C")
+            _bounds(gram, self.scores[-tail:].copy(), self.squares, bounds[-tail:])
+        return bounds
+
+
+class Search:
+    """Looks for a subset that leaves less than `squares` of the response, until it `is_late`."""
+
+    def __init__(self, squares: float, freedom: int, is_late: Callable[[], bool]) -> None:
+        self.squares, self.freedom, self.is_late = squares, freedom, is_late
         self.support: list[int] | None = None
         self.certified = True
 
     def run(self, gram: Array, scores: Array, size: int) -> "Search":
         """`scores` are the products of the columns with a response of length 1."""
-        self._branch(gram, scores, np.arange(len(scores)), [], 1.0, size)
+        self._branch(_Node(gram, scores, np.arange(len(scores)), [], 1.0), size)
         return self
 
-    def _late(self) -> bool:
-        self.certified &= time.monotonic() < self.deadline or self.squares < _BETTER
-        return not self.certified or self.squares < _BETTER
+    def _may_improve(self, bound: float) -> bool:
+        """Also notes when time has run out on a branch that might."""
+        if bound >= self.squares - _BETTER or self.squares < _BETTER:
+            return False
+        if self.is_late():
+            self.certified = False
+        return self.certified
 
-    def _branch(
-        self, gram: Array, scores: Array, names: Array, taken: list[int], left: float, size: int
-    ) -> None:
-        lengths = np.diag(gram)
-        if size > 3 or len(scores) <= self.freedom:
-            gains = scores**2 / np.where(lengths > SPENT, lengths, np.inf)
-            order = np.argsort(-gains.round(11), kind="stable")
-            order = order[lengths[order] > SPENT]
-            gram, scores, names = gram[order][:, order], scores[order], names[order]
-        count = len(scores)
+    def _branch(self, node: _Node, size: int) -> None:
+        if size > 3 or len(node.scores) <= self.freedom:
+            node = node.ordered()
+        count = len(node.scores)
         if count < size:
             return  # then a smaller subset does as well, and smaller sizes come first
-        # bounds[j] is what columns j, j+1, … leave together. Past the degrees of freedom, nothing.
-        bounds, tail = np.zeros(count), min(count, self.freedom - len(taken) - 1)
-        if tail > size and 2 * tail > count:
-            _bounds(
-                np.array(gram[-tail:, -tail:], order="C"),
-                scores[-tail:].copy(),
-                left,
-                bounds[-tail:],
-            )
+        bounds = node.bounds(self.freedom, size)
         first = 0
-        while first <= count - size and bounds[first] < self.squares - _BETTER and not self._late():
-            if size <= 3:
-                stop = int(np.count_nonzero(bounds < self.squares - _BETTER))
-                stop = (
-                    count
-                    if size == 2
-                    else min(stop, first + 1 + 2 * _TRIPLES // (count - first) ** 2)
-                )
-                best = np.full(3, -1)
-                work = np.zeros((3, count + LANES))
-                gain = _enumerate(
-                    np.ascontiguousarray(gram),
-                    scores,
-                    size == 3,
-                    first,
-                    stop,
-                    left - self.squares,
-                    work,
-                    best,
-                )
-                if best[2] >= 0:
-                    self.squares, self.support = left - gain, [*taken, *names[best[3 - size :]]]
-                first = stop
-                continue
-            rest, root = slice(first + 1, None), np.sqrt(gram[first, first])
-            link, along = gram[first, rest] / root, scores[first] / root
-            partial = gram[rest, rest] - np.outer(link, link)
-            self._branch(
-                partial,
-                scores[rest] - along * link,
-                names[rest],
-                [*taken, names[first]],
-                left - along**2,
-                size - 1,
-            )
-            first += 1
+        while first <= count - size and self._may_improve(bounds[first]):
+            if size > 3:
+                stop = first + 1
+                self._branch(node.taking(first), size - 1)
+            elif size == 3:
+                promising = int(np.count_nonzero(bounds < self.squares - _BETTER))
+                stop = min(promising, first + 1 + 2 * _TRIPLES // (count - first) ** 2)
+                self._enumerate(node, size, first, stop)
+            else:
+                stop = count
+                self._enumerate(node, size, first, stop)
+            first = stop
+
+    def _enumerate(self, node: _Node, size: int, first: int, stop: int) -> None:
+        best = np.full(3, -1)
+        work = np.zeros((3, len(node.scores) + LANES))
+        gram = np.ascontiguousarray(node.gram)
+        need = node.squares - self.squares
+        gain = _enumerate(gram, node.scores, size == 3, first, stop, need, work, best)
+        if best[2] >= 0:
+            self.squares = node.squares - gain
+            self.support = [*node.taken, *node.columns[best[3 - size :]]]
 
 
 @kernel
@@ -133,11 +154,9 @@ def _enumerate(
         low = i + 1 if triples else 0
         for j in range(low, count):  # each column's link to i, and its score and length² given i
             link = gram[i, j] * scale
-            work[0, j], work[1, j], work[2, j] = (
-                link,
-                scores[j] - along * link,
-                gram[j, j] - link * link,
-            )
+            work[0, j] = link
+            work[1, j] = scores[j] - along * link
+            work[2, j] = gram[j, j] - link * link
         for j in range(low, count - 1):
             if work[2, j] <= SPENT:
                 continue

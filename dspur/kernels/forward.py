@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dspur.kernels.blocks import Array
+from dspur.kernels.reductions import dot, inlined
 from dspur.kernels.registers import products_8x2
 from dspur.kernels.simd import (
     LANES,
@@ -33,9 +34,15 @@ PICKS = 2  # remembered at each step: the column taken, and a runner-up for the 
 TIE = 1e-5  # relative; columns are float32, so equal gains agree to about 1e-7
 SPENT = 1e-7  # a column with less of its length² left lies in the span of the chosen ones
 EXACT = 1e-12  # a residual sum of squares below this is zero
-_NOTHING = 1e-15  # a gain that is not worth a step
+NOTHING = 1e-15  # a gain that is not worth a step
 _SLACK = 2e-6  # bounds the float32 error of a score or of a remaining length²
+_MOSTLY_EXPLAINED = 0.1  # of a length²
 _GANG = 2 * LANES
+
+
+def no_picks(count: int, size: int) -> Array:
+    """Room for the picks of `count` replicates."""
+    return np.full((count, size, PICKS), -1, np.int32)
 
 
 def forward_all(columns: Array, n: int, responses: Array, picks: Array) -> None:
@@ -47,26 +54,25 @@ def forward_all(columns: Array, n: int, responses: Array, picks: Array) -> None:
     count, width = columns.shape
     # Replicates go in gangs that share each pass over the columns; a large design needs more.
     gangs = min(1 if columns.nbytes < 2**23 else 4, -(-len(picks) // _GANG), 2**19 // count + 1)
+    together = gangs * _GANG
     state = aligned((gangs, count, 2, _GANG))
-    basis = aligned((min(gangs * _GANG, len(picks)), picks.shape[1], width), np.float64)
-    nominees, gains = np.empty((gangs * _GANG, count), np.int32), np.empty(count)
-    for start in range(0, len(picks), gangs * _GANG):
-        mine = slice(start, start + gangs * _GANG)
-        residuals = responses[mine].copy()
-        directions = aligned((gangs, width, _GANG))
+    basis = aligned((min(together, len(picks)), picks.shape[1], width), np.float64)
+    nominees = np.empty((together, count), np.int32)
+    gains = np.empty(count)
+    for start in range(0, len(picks), together):
         _search_all(
             columns,
             n,
-            residuals,
-            picks[mine],
-            state,
-            basis,
-            directions,
-            aligned((3, gangs * _GANG)),
-            nominees,
-            np.zeros(gangs * _GANG, np.int64),
-            gains,
-            aligned((width + 8 * _GANG,)),
+            residuals=responses[start : start + together].copy(),
+            picks=picks[start : start + together],
+            state=state,
+            basis=basis,
+            directions=aligned((gangs, width, _GANG)),
+            lanes=aligned((3, together)),
+            nominees=nominees,
+            found=np.zeros(together, np.int64),
+            gains=gains,
+            scratch=aligned((width + 8 * _GANG,)),
         )
 
 
@@ -75,11 +81,11 @@ def forward_pools(
 ) -> Array:
     """Extend each row of `picks` from its pool (sorted rows of `columns`, −1 when empty).
 
-    A pool holds the columns whose correlation with the
-    residual, after the earlier picks, was above its cut. A replicate stops once its `lead` is gone;
-    returns which ones did.
+    A pool holds the columns whose correlation with the residual, after the earlier picks, was above
+    its cut. A replicate stops once its `lead` is gone; returns which ones did.
     """
-    width, n = padded(pools.shape[1]), columns.shape[1]
+    n = columns.shape[1]
+    width = padded(pools.shape[1])
     pools = np.pad(pools, ((0, 0), (width - pools.shape[1], 0)), constant_values=-1)
     stale = np.zeros(len(pools), bool)
     _search_pools(
@@ -90,11 +96,11 @@ def forward_pools(
         cuts,
         drift,
         stale,
-        aligned((3, width)),
-        np.empty(width, np.int32),
-        np.empty(width),
-        aligned((picks.shape[1], n), np.float64),
-        aligned((n,)),
+        state=aligned((3, width)),
+        nominees=np.empty(width, np.int32),
+        gains=np.empty(width),
+        basis=aligned((picks.shape[1], n), np.float64),
+        direction=aligned((n,)),
     )
     return stale
 
@@ -112,15 +118,6 @@ def lead(best: float, cut: float, share: float, drift: float, steps: int) -> flo
 
 
 _lead = helper(lead)
-
-
-@helper
-def dot(a: Array, i: int, b: Array, j: int, n: int) -> float:
-    """The float64 product of `n` numbers from offset `i` of `a` and offset `j` of `b`."""
-    sums = splat(0.0)
-    for k in range(0, n, LANES):
-        sums = fma(cast(load(a, i + k), sums), cast(load(b, j + k), sums), sums)
-    return total(sums)
 
 
 @helper
@@ -162,29 +159,53 @@ def _rescore(
     picks: Array,
 ) -> float:
     """Write the best of the nominees to `picks`; returns the gain of the first."""
-    n, best = columns.shape[1], 0.0
+    n = columns.shape[1]
     for k in range(count):
-        row = nominees[k] * n
-        length = dot(columns, row, columns, row, n)
-        for earlier in range(step):
-            overlap = dot(columns, row, basis, earlier * n, n)
-            length -= overlap * overlap
-        product = dot(columns, row, residual, 0, n)
+        length = remaining_length(columns, nominees[k], step, basis)
+        product = dot(columns, nominees[k] * n, residual, 0, n)
         gains[k] = product * product / length if length > SPENT else 0.0
-    for pick in range(PICKS):
-        top = 0.0
-        for k in range(count):
-            top = max(top, gains[k])
-        best = max(best, top)
-        for k in range(count if top > _NOTHING else 0):
-            if gains[k] >= top * (1 - TIE):
-                picks[step, pick], gains[k] = nominees[k], 0.0
-                break
-    return best
+    return choose(nominees, gains, count, picks[step])
+
+
+@inlined
+def remaining_length(columns: Array, column: int, step: int, basis: Array) -> float:
+    """The length² that the first `step` rows of `basis` leave of a column."""
+    n = columns.shape[1]
+    length = dot(columns, column * n, columns, column * n, n)
+    for earlier in range(step):
+        overlap = dot(columns, column * n, basis, earlier * n, n)
+        length -= overlap * overlap
+    return length
 
 
 @helper
-def _take(
+def choose(nominees: Array, gains: Array, count: int, picks: Array) -> float:
+    """Write the nominees with the best gains to `picks`; returns the gain of the first."""
+    best = 0.0
+    for pick in range(PICKS):
+        top, winner = 0.0, -1
+        for k in range(count):
+            top = max(top, gains[k])
+        if top <= NOTHING:
+            break
+        for k in range(count):
+            if gains[k] >= top * (1 - TIE) and (winner < 0 or nominees[k] < nominees[winner]):
+                winner = k
+        picks[pick] = nominees[winner]
+        gains[winner] = 0.0
+        best = max(best, top)
+    return best
+
+
+@inlined
+def _subtract(rows: Array, row: int, other: int, factor: float) -> None:
+    n, minus = rows.shape[1], splat(-factor)
+    for k in range(0, n, LANES):
+        store(rows, row * n + k, fma(minus, load(rows, other * n + k), load(rows, row * n + k)))
+
+
+@inlined
+def take(
     columns: Array, column: int, step: int, basis: Array, residual: Array, direction: Array
 ) -> float:
     """Add a column to the basis and take it out of the residual; returns its coefficient."""
@@ -192,11 +213,13 @@ def _take(
     for k in range(0, n, LANES):
         store(basis, step * n + k, cast(load(columns, column * n + k), basis))
     for earlier in range(step):
-        minus = splat(-dot(basis, step * n, basis, earlier * n, n))
-        for k in range(0, n, LANES):
-            x = fma(minus, load(basis, earlier * n + k), load(basis, step * n + k))
-            store(basis, step * n + k, x)
-    scale = 1 / np.sqrt(dot(basis, step * n, basis, step * n, n))
+        _subtract(basis, step, earlier, dot(columns, column * n, basis, earlier * n, n))
+    length = dot(basis, step * n, basis, step * n, n)
+    if length < _MOSTLY_EXPLAINED:  # rounding has left some of the earlier directions in it
+        for earlier in range(step):
+            _subtract(basis, step, earlier, dot(basis, step * n, basis, earlier * n, n))
+        length = dot(basis, step * n, basis, step * n, n)
+    scale = 1 / np.sqrt(length)
     along = dot(basis, step * n, residual, 0, n) * scale
     for k in range(0, n, LANES):
         x = load(basis, step * n + k) * splat(scale)
@@ -229,10 +252,10 @@ def _search_all(
             directions[r // _GANG, i, r % _GANG] = residuals[r, i]
     for step in range(picks.shape[1]):
         for r in range(len(bar)):
-            found[r], first[r], bar[r] = 0, _NOTHING, np.inf
+            found[r], first[r], bar[r] = 0, NOTHING, np.inf
             alive = r < len(picks) and (step == 0 or picks[r, step - 1, 0] >= 0)
             if alive and dot(residuals, r * width, residuals, r * width, width) > EXACT:
-                bar[r] = _NOTHING
+                bar[r] = NOTHING
         for low in range(0, count, 8):
             for gang in range(len(state)):
                 where = n, gang * width * _GANG, _GANG, LANES
@@ -262,7 +285,7 @@ def _search_all(
                     kept += 1
             _rescore(columns, nominees[r], kept, step, basis[r], residuals[r], gains, picks[r])
             if picks[r, step, 0] >= 0:
-                along[r] = _take(columns, picks[r, step, 0], step, basis[r], residuals[r], scratch)
+                along[r] = take(columns, picks[r, step, 0], step, basis[r], residuals[r], scratch)
                 for i in range(n):
                     directions[gang, i, place] = scratch[i]
 
@@ -293,7 +316,7 @@ def _search_pools(
             if squares < EXACT:
                 break
             _products(columns, pool, direction, products)
-            first = bar = _NOTHING
+            first = bar = NOTHING
             found, taken = 0, splat(np.float32(along))
             for j in range(0, width, LANES):
                 most, left = _advance(step, taken, load(products, j), state, j, width)
@@ -323,7 +346,7 @@ def _search_pools(
                             picks[r, step, pick] = -1
                 if picks[r, step, 0] < 0:
                     break
-            along = _take(columns, picks[r, step, 0], step, basis, residual, direction)
+            along = take(columns, picks[r, step, 0], step, basis, residual, direction)
 
 
 @helper

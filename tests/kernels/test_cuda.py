@@ -12,7 +12,7 @@ import pytest
 from helpers import assert_same, autoregressive, genotypes, write_bed
 
 import dspur
-from dspur.engine import plan
+from dspur.engine.subsets import plan
 
 NAME = "dspur.kernels.cuda"
 
@@ -86,7 +86,7 @@ def test_columns_that_need_float64(cuda, rng):
 
 @pytest.mark.parametrize("partial", [False, True])
 def test_pools_and_further_rounds(cuda, rng, monkeypatch, partial):
-    monkeypatch.setattr(plan, "_cheapest", lambda *_: plan.Plan(32, 0.15, partial))
+    monkeypatch.setattr(plan, "choose", lambda *_: plan.Pools(32, 0.15, partial))
     X = rng.standard_normal((60, 700))
     y = 2 * X[:, 600] + rng.standard_normal(60)
     assert agree(dspur.discovery_test, X, y, max_size=4).supported == [600]
