@@ -3,7 +3,7 @@
 They are as fast as NumPy allows: float32, BLAS for every product, and no temporary array in a loop.
 """
 
-import numpy as np
+from common import np  # which first sets BLAS up
 
 SCAN_COLUMNS = 2048  # in one product, so that the scores stay in the cache
 FORWARD_REPLICATES = 256  # that take each step together

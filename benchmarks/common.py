@@ -1,6 +1,6 @@
-"""What the benchmarks share: one thread, the baselines, made-up data, and tables of results."""
+"""What the benchmarks share: one thread, made-up and real data, and tables of results."""
 
-import importlib.util
+import importlib
 import os
 import subprocess
 import sys
@@ -23,10 +23,27 @@ DSPUR = [sys.executable, "-m", "dspur"]
 
 def baselines():
     """The module with dense_scan and dense_forward, the plain NumPy ways to do dspur's two jobs."""
-    spec = importlib.util.spec_from_file_location("baselines", SHARED / "bench" / "baselines.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return importlib.import_module("baselines")
+
+
+def real_design(name):
+    """The X of a real data set as an array, or None with a note if it is not here."""
+    import dspur
+
+    path = SHARED / "data" / name / "X.csv.gz"
+    if not path.exists():
+        print(f"Left out {name}: there is no {path}.", file=sys.stderr)
+        return None
+    return dspur.open(path).array.compute()
+
+
+def drawn_replicates(X, y, count, **options):
+    """The vectors behind the first `count` samples of a null, in the design's order of rows."""
+    from dspur.study.study import prepare
+
+    study = prepare(X, y, options, needs_response=False)
+    (trait,) = study.traits
+    return study.nulls(trait)[0].explicit(1 + np.arange(count))[:, np.argsort(trait.layout.rows)]
 
 
 def fastest(function, *arguments, repeats=3, **keywords):
@@ -39,8 +56,9 @@ def fastest(function, *arguments, repeats=3, **keywords):
     return min(times), result
 
 
-def process(*command, **keywords):
+def process(*command, cores=1, **keywords):
     """A whole process: its seconds, its peak memory in GB, and its output."""
+    keywords.setdefault("env", os.environ | {"DASK_NUM_WORKERS": str(cores)})
     start = time.perf_counter()
     # A small go-between, because a child's peak starts from its parent's size.
     watch = (
@@ -67,30 +85,25 @@ def table(header, rows):
 
 
 def seconds(value):
-    return (
-        f"{value * 1e3:.3g} ms"
-        if value < 0.9995
-        else f"{value:,.3g} s"
-        if value < 999
-        else f"{value:,.0f} s"
-    )
+    if value < 0.9995:
+        return f"{value * 1e3:.3g} ms"
+    return f"{value:,.3g} s" if value < 999 else f"{value:,.0f} s"
 
 
 def linked_genotypes(rng, n, p, stay=0.97):
     """Each haplotype keeps its quantile from one variant to the next with probability `stay`."""
-    counts, quantiles = np.empty((p, n), np.int8), rng.random((2, n))
-    for variant, frequency in enumerate(
-        0.28 + 0.2 * np.sin(np.arange(p) / 9 + rng.normal(0, 0.2, p))
-    ):
+    counts = np.empty((p, n), np.int8)
+    quantiles = rng.random((2, n))
+    frequencies = 0.28 + 0.2 * np.sin(np.arange(p) / 9 + rng.normal(0, 0.2, p))
+    for variant, frequency in enumerate(frequencies):
         quantiles = np.where(rng.random((2, n)) < stay, quantiles, rng.random((2, n)))
         counts[variant] = (quantiles < frequency).sum(axis=0)
     return counts.T
 
 
 def factor_design(rng, n, p, factors=3):
-    return rng.standard_normal((n, factors)) @ rng.normal(
-        0, 0.5, (factors, p)
-    ) + rng.standard_normal((n, p))
+    shared = rng.standard_normal((n, factors)) @ rng.normal(0, 0.5, (factors, p))
+    return shared + rng.standard_normal((n, p))
 
 
 def write_bed(prefix, n, p, rng, missing=0.0):
@@ -99,26 +112,25 @@ def write_bed(prefix, n, p, rng, missing=0.0):
     prefix.with_suffix(".fam").write_text("".join(f"s{i} s{i} 0 0 0 -9\n" for i in range(n)))
     with prefix.with_suffix(".bim").open("w") as bim:
         bim.writelines(f"{1 + 22 * j // p}\trs{j}\t0\t{j + 1}\tA\tG\n" for j in range(p))
-    width, four = -(-n // 4), (np.arange(256)[:, None] >> np.array([0, 2, 4, 6])) & 3
+    width = -(-n // 4)
+    step = max(1, min(2**22 // width, p // 10))
     with prefix.with_suffix(".bed").open("wb") as bed:
         bed.write(b"\x6c\x1b\x01")
-        step = max(1, min(2**22 // width, p // 10))
         for start in range(0, p, step):
-            f = rng.uniform(0.05, 0.5)
-            codes = np.array([f * f, 0, 2 * f * (1 - f), (1 - f) ** 2]) * (1 - missing) + [
-                0,
-                missing,
-                0,
-                0,
-            ]
-            octets = np.searchsorted(
-                np.cumsum(codes[four].prod(axis=1)), (np.arange(2**16) + 0.5) / 2**16
-            )
-            block = octets.astype(np.uint8)[
-                rng.integers(2**16, size=(min(step, p - start), width), dtype=np.uint16)
-            ]
-            bed.write(block.tobytes())
+            octets = _bytes_of_calls(rng.uniform(0.05, 0.5), missing)
+            draws = rng.integers(len(octets), size=(min(step, p - start), width), dtype=np.uint16)
+            bed.write(octets[draws].tobytes())
     return prefix.with_suffix(".bed")
+
+
+def _bytes_of_calls(frequency, missing):
+    """65,536 bytes of four PLINK calls, each as often as it is likely."""
+    odds = np.array([frequency**2, 0, 2 * frequency * (1 - frequency), (1 - frequency) ** 2])
+    odds *= 1 - missing
+    odds[1] = missing
+    calls = (np.arange(256)[:, None] >> np.array([0, 2, 4, 6])) & 3
+    quantiles = (np.arange(2**16) + 0.5) / 2**16
+    return np.searchsorted(np.cumsum(odds[calls].prod(axis=1)), quantiles).astype(np.uint8)
 
 
 def write_table(path, n, **columns):

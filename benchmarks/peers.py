@@ -6,12 +6,23 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from common import SHARED, factor_design, fastest, np, process, seconds, table
+from common import (
+    SHARED,
+    drawn_replicates,
+    factor_design,
+    fastest,
+    np,
+    process,
+    real_design,
+    seconds,
+    table,
+)
 
 import dspur
 from dspur import reference
 
-rng, PATIENCE = np.random.default_rng(0), 20
+PATIENCE = 20  # seconds
+rng = np.random.default_rng(0)
 
 
 def r_seconds(script):
@@ -19,7 +30,10 @@ def r_seconds(script):
 
 
 def real(name):
-    X = dspur.open(SHARED / "data" / name / "X.csv.gz").array.compute()
+    """X and y of a real data set, or None if it is not here."""
+    X = real_design(name)
+    if X is None:
+        return None
     return X, np.loadtxt(SHARED / "data" / name / "y.csv", delimiter=",", skiprows=1, usecols=1)
 
 
@@ -88,7 +102,9 @@ def lasso(folder):
 
 
 def exact(folder):
-    X, y = real("gasoline")
+    if (data := real("gasoline")) is None:
+        return
+    X, y = data
     np.savetxt(folder / "gasoline", np.column_stack([y, X]))
     ours, best = fastest(
         dspur.max_correlation, X, y, size=3, search="exact", scheduler="synchronous"
@@ -109,55 +125,41 @@ def searches(_):
     """Mean R on the same Gaussian replicates; differences are in the null's standard deviations."""
     from abess import LinearRegression
 
-    from dspur.study.study import prepare
+    count = 100  # replicates that abess and the exact search get
 
-    def rows():
-        for name, X, size, certify in [
-            ("gasoline", real("gasoline")[0], 3, True),
-            ("riboflavin", real("riboflavin")[0], 2, True),
-            ("Gaussian", rng.standard_normal((100, 300)), 3, True),
-            ("factors", factor_design(rng, 100, 30), 6, True),
-            ("riboflavin", real("riboflavin")[0], 10, False),
-            ("Gaussian", rng.standard_normal((400, 5000)), 10, False),
-        ]:
-            options = {"max_size": size, "rng": 1, "scheduler": "synchronous"}
-            ours, null = fastest(dspur.null_distribution, X, **options)
-            fits, count = null.samples["multiplier"][:, -1], 100
-            study = prepare(X, None, {"rng": 1}, needs_response=False)
-            noise = study.nulls(study.traits[0])[0].explicit(1 + np.arange(count))[
-                :, np.argsort(study.traits[0].layout.rows)
-            ]
+    def abess(X, noise, size):
+        fits = (LinearRegression(support_size=size, thread=1).fit(X, y) for y in noise)
+        return [np.flatnonzero(fit.coef_) for fit in fits]
 
-            def abess(X=X, noise=noise, size=size):
-                return [
-                    np.flatnonzero(LinearRegression(support_size=size, thread=1).fit(X, y).coef_)
-                    for y in noise
-                ]
+    def row(name, X, size, certify):
+        options = {"max_size": size, "rng": 1, "scheduler": "synchronous"}
+        ours, null = fastest(dspur.null_distribution, X, **options)
+        fits = null.samples["multiplier"][:, -1]
+        noise = drawn_replicates(X, None, count, rng=1)
+        theirs, supports = fastest(abess, X, noise, size, repeats=1)
+        pairs = zip(supports, noise, strict=True)
+        peer = np.mean([reference.multiple_correlation(X[:, support], y) for support, y in pairs])
+        gap = ""
+        if certify:
+            best = dspur.null_distribution(X, search="exact", n_resamples=count, **options)
+            shortfall = fits[:count] - best.samples["multiplier"][:count, -1]
+            gap = f"{shortfall.mean() / fits.std():+.2f}"
+        lead = f"{(fits[:count].mean() - peer) / fits.std():+.2f}"
+        speed = f"{theirs / count / (ours / len(fits)):.0f}×"
+        return "{}, {} × {:,}".format(name, *X.shape), size, gap, lead, speed
 
-            theirs, supports = fastest(abess, repeats=1)
-            peer = np.mean(
-                [
-                    reference.multiple_correlation(X[:, s], y)
-                    for s, y in zip(supports, noise, strict=True)
-                ]
-            )
-            gap = ""
-            if certify:
-                best = dspur.null_distribution(X, search="exact", n_resamples=count, **options)
-                shortfall = fits[:count] - best.samples["multiplier"][:count, -1]
-                gap = f"{shortfall.mean() / fits.std():+.2f}"
-            lead = f"{(fits[:count].mean() - peer) / fits.std():+.2f}"
-            yield (
-                "{}, {} × {:,}".format(name, *X.shape),
-                size,
-                gap,
-                lead,
-                f"{theirs / count / (ours / len(fits)):.0f}×",
-            )
-
+    riboflavin = real_design("riboflavin")
+    designs = [
+        ("gasoline", real_design("gasoline"), 3, True),
+        ("riboflavin", riboflavin, 2, True),
+        ("Gaussian", rng.standard_normal((100, 300)), 3, True),
+        ("factors", factor_design(rng, 100, 30), 6, True),
+        ("riboflavin", riboflavin, 10, False),
+        ("Gaussian", rng.standard_normal((400, 5000)), 10, False),
+    ]
     table(
         ["design", "size", "default less exact", "default less abess", "speed against abess"],
-        rows(),
+        (row(*design) for design in designs if design[1] is not None),
     )
 
 
@@ -166,7 +168,9 @@ def tail(_):
 
     def rows():
         for name, size in [("riboflavin", 1), ("colon", 1), ("gasoline", 1), ("gasoline", 3)]:
-            X, y = real(name)
+            if (data := real(name)) is None:
+                continue
+            X, y = data
             options = {"max_size": size, "method": "permutation"}
             many = dspur.null_distribution(X, y, n_resamples=10**6, rng=0, **options)
             few = [dspur.null_distribution(X, y, rng=seed, **options) for seed in range(1, 21)]
