@@ -1,5 +1,6 @@
 """Checkpoints of a run: named bundles of arrays, written a batch to a file."""
 
+import ast
 import functools
 import json
 import re
@@ -14,6 +15,7 @@ from typing import Any
 
 import dask
 import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from dspur.data.files import File
 from dspur.kernels.blocks import Array
@@ -95,7 +97,7 @@ class Journal:
         if entry is None or (data := self._data(entry.batch)) is None:
             return None
         return {
-            name: np.ndarray(shape, dtype, data, offset).copy()
+            name: np.ndarray(shape, _dtype(dtype), data, offset).copy()
             for name, (dtype, shape, offset) in entry.arrays.items()
         }
 
@@ -153,13 +155,13 @@ class Journal:
             name = names.popleft()
             index[name] = {}
             for field, array in self._unwritten[name].items():
-                index[name][field] = array.dtype.str, array.shape, len(data)
+                index[name][field] = repr(dtype_to_descr(array.dtype)), array.shape, len(data)
                 data += array.tobytes()
-        members = {"index": json.dumps(index).encode(), "data": data}
+        listing = np.frombuffer(json.dumps(index).encode(), np.uint8)
         self._batches.append(batch)
         self._data.cache_clear()
         with self._writing(), self._file(batch).open("wb") as stream:
-            np.savez(stream, **{k: np.frombuffer(v, np.uint8) for k, v in members.items()})
+            np.savez(stream, index=listing, data=np.frombuffer(data, np.uint8))
         self._forget(list(index))
         self._entries |= {name: _Entry(batch, arrays) for name, arrays in index.items()}
         self._written_at = time.monotonic()
@@ -189,6 +191,11 @@ class Journal:
                 return members[name]
         except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
             return None
+
+
+@functools.cache
+def _dtype(description: str) -> np.dtype[Any]:
+    return descr_to_dtype(ast.literal_eval(description))
 
 
 def _size(arrays: Arrays) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import dask
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 from helpers import assert_same, genotypes, write_bed
@@ -16,6 +17,7 @@ from dspur import InputError, RunError
 from dspur.data.files import File
 from dspur.engine import journal, plan, runner
 from dspur.engine.lease import Lease
+from dspur.engine.store import Store
 from dspur.kernels.scan import Scanner
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -49,6 +51,71 @@ def test_results_come_back_whole(study, tmp_path, name, several):
         and loaded.to_dict() == result.to_dict()
         and str(loaded) == str(result)
     )
+
+
+def trees(count):
+    """Of every kind of member, in lengths and types that differ from one tree to the next."""
+    for i in range(count):
+        table = pd.DataFrame({"Name": [f"g{j}" for j in range(i % 3)], "hit": False})
+        table["kind"] = pd.Categorical(table["Name"])
+        yield {
+            "response": f"trait {i}" if i % 2 else i,
+            "options": {"alpha": 0.05, "lag": None},
+            "hits": table.astype({"Name": object}),
+            "steps": pd.DataFrame({"r": [i / 2]}, pd.Index([7], name="size")),
+            "null": {"samples": {"a/b": np.zeros((i, 2), "f4" if i % 4 else "i8")}},
+        }
+
+
+def assert_trees_equal(ours, theirs):
+    if isinstance(ours, dict):
+        assert ours.keys() == theirs.keys()
+        for key in ours:
+            assert_trees_equal(ours[key], theirs[key])
+    elif isinstance(ours, pd.DataFrame):
+        assert ours.to_dict() == theirs.to_dict() and ours.index.name == theirs.index.name
+    else:
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def stored(folder, results):
+    store = Store(folder)
+    with store.open({}, 1, {"dspur": dspur.__version__}):
+        store.finish(results, True)
+    return [path for path in sorted(folder.rglob("*")) if path.is_file()]
+
+
+def test_any_trees_come_back_from_files_that_do_not_follow_their_number(tmp_path):
+    files = {}
+    for count in (3, 12, 200):
+        results = list(trees(count))
+        files[count] = stored(tmp_path / str(count), results)
+        loaded, several = Store(tmp_path / str(count)).results()
+        assert several and len(loaded) == count
+        assert_trees_equal(dict(enumerate(loaded)), dict(enumerate(results)))
+    assert len(files[12]) == len(files[200])
+
+
+@pytest.mark.parametrize("count", [2, 12])
+def test_a_result_needs_every_file(tmp_path, count):
+    for path in stored(tmp_path, list(trees(count))):
+        if "work" not in path.parts and path.parent.name not in ("results", "stacks"):
+            data = path.read_bytes()
+            path.unlink()
+            with pytest.raises(InputError, match=r"damaged|is not a store"):
+                Store(tmp_path).results()
+            path.write_bytes(data)
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_responses_come_back_whole_and_extend_quietly(study, tmp_path):
+    X, _ = study
+    job = {"X": X.iloc[:, 12:], "y": X.iloc[:, :12], "store": tmp_path}
+    dspur.association_scan(**job, n_resamples=20)
+    (tmp_path / "work/000000099.npz").write_bytes(b"PK")  # as a kill leaves it
+    results = dspur.association_scan(**job, n_resamples=100)
+    assert dspur.load(tmp_path).to_dict() == results.to_dict()
+    assert "stacked/stacks/hits.pvalue" in dict(zarr.open_group(tmp_path).members(max_depth=None))
 
 
 def test_plain_zarr_reads_a_store(study, tmp_path):
