@@ -1,4 +1,7 @@
-"""Single features against a trait: their correlations and effects, for a few or for all."""
+"""Single features against a trait: their correlations and effects, for a few or for all.
+
+Of several classes, each feature is measured against the one that it separates best.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -70,6 +73,14 @@ def everything(run: Run, trait: Trait, label: str, effects: bool = False) -> Ite
         yield piece if run.unwhitened is None else _as_before(piece, run.unwhitened, label)
 
 
+def strongest_contrast(run: Run, trait: Trait, position: int) -> Trait:
+    """The contrast that a column fits best, which stands for the trait in its checks."""
+    if len(trait.contrasts) == 1:
+        return trait
+    (column,), _ = trait.layout.standardise(run.columns(trait, np.array([position])))
+    return max(trait.contrasts, key=lambda contrast: abs(column @ contrast.response))
+
+
 def _as_before(piece: Marginals, unwhitened: Run, label: str) -> Marginals:
     """Whitening hides the means, the missing values and why a column is left out."""
     window = int(piece.position[0]), int(piece.position[-1]) + 1
@@ -80,7 +91,9 @@ def _as_before(piece: Marginals, unwhitened: Run, label: str) -> Marginals:
 
 def _exact(positions: Array, block: Block, unwhitened: Block | None, trait: Trait) -> Marginals:
     layout = trait.layout
-    r, lengths, totals, counts = np.empty((4, len(positions)))
+    responses = _responses(trait)
+    r = np.empty((len(responses), len(positions)))
+    lengths, totals, counts = np.empty((3, len(positions)))
     step = max(16, 2**17 // layout.n)
     for start in range(0, len(positions), step):
         part = slice(start, start + step)
@@ -88,26 +101,50 @@ def _exact(positions: Array, block: Block, unwhitened: Block | None, trait: Trai
         if unwhitened is not None:
             raw = finite_columns(select(unwhitened, part), positions[part], layout)
         unit, lengths[part] = layout.standardise(values)
-        r[part] = np.clip(unit @ trait.response, -1, 1)
+        r[:, part] = np.clip(responses @ unit.T, -1, 1)
         present = raw == raw
         counts[part] = np.count_nonzero(present, axis=1)
         totals[part] = raw.sum(axis=1) if present.all() else np.nansum(raw, axis=1)
-    scanned = Scanned(block, positions, layout, r, lengths, trait.length)
-    effects = trait.outcome.effects(scanned, exact=True)
+    effects = _effects(trait, block, positions, r, lengths, exact=True)
     fate = np.full(len(positions), USED, np.uint8)
-    return Marginals(positions, r, lengths, totals / counts, counts.astype(np.int64), fate, effects)
+    counts = counts.astype(np.int64)
+    return Marginals(positions, _strongest(r), lengths, totals / counts, counts, fate, effects)
 
 
 def _approximate(blocks: Blocks, trait: Trait, with_effects: bool) -> Marginals:
     parts = []
     for first, block in blocks:
         positions = first + np.arange(block.shape[1])
-        (r,), columns = correlate(block, positions, trait.layout, trait.response[None])
+        r, columns = correlate(block, positions, trait.layout, _responses(trait))
         r = np.where(columns.fate == USED, np.clip(r.astype(np.float64), -1, 1), np.nan)
-        scanned = Scanned(block, positions, trait.layout, r, columns.length, trait.length)
-        effects = trait.outcome.effects(scanned, exact=False) if with_effects else {}
+        effects = {}
+        if with_effects:
+            effects = _effects(trait, block, positions, r, columns.length, exact=False)
+        r = _strongest(r)
         present = columns.present.astype(np.int64)
         parts.append(
             Marginals(positions, r, columns.length, columns.mean, present, columns.fate, effects)
         )
     return Marginals.concatenate(parts)
+
+
+def _responses(trait: Trait) -> Array:
+    return np.array([contrast.response for contrast in trait.contrasts])
+
+
+def _strongest(r: Array) -> Array:
+    """From contrasts × columns, each column's largest in size."""
+    return r[np.abs(r).argmax(axis=0), np.arange(r.shape[1])]
+
+
+def _effects(
+    trait: Trait, block: Block, positions: Array, r: Array, lengths: Array, exact: bool
+) -> dict[str, Array]:
+    """Each contrast fits the columns that are strongest in it, and sees the rest as left out."""
+    best, effects = np.abs(r).argmax(axis=0), dict[str, Array]()
+    for number, contrast in enumerate(trait.contrasts):
+        own = np.where(best == number, r[number], np.nan)
+        scanned = Scanned(block, positions, trait.layout, own, lengths, contrast.length)
+        for name, values in contrast.outcome.effects(scanned, exact).items():
+            effects[name] = np.where(best == number, values, effects[name]) if number else values
+    return effects

@@ -9,11 +9,12 @@ import pandas as pd
 
 from dspur.errors import InputError, counted
 from dspur.kernels.blocks import Array
-from dspur.kernels.layout import Filters
+from dspur.kernels.layout import Filters, Layout
 from dspur.options.sets import Options
 from dspur.study.arrangement import Arrangement, Grouping, arrange
 from dspur.study.inputs import Column, Inputs, Response
 from dspur.study.outcomes import LeastSquares, outcome_of
+from dspur.study.outcomes.least_squares import rank_normal
 from dspur.study.timeline import Timeline
 from dspur.study.trait import Trait, called
 
@@ -58,25 +59,24 @@ class TraitMaker:
             )
         arranged = self._arrange(rows, series.past)
         order = arranged.layout.rows
-        ordered = replace(
-            response,
-            values=transform(values[order]) if transform else values[order],
-            event=None if event is None else event[order],
-        )
-        filters, left_out = self._filters_for(name)
+        events = None if event is None else event[order]
+        ordered = replace(response, values=values[order], event=events)
+        outcome, family_note = outcome_of(ordered, called(name), self.options, self.families)
+        layout, left_out = self._filtered(arranged.layout, [name, response.event_name])
         notes = [
             *self._notes,
             *arranged.notes,
             response.note,
+            family_note,
             *series.notes,
             self._dropped(len(rows), bool(series.past)),
-            left_out,
+            *left_out,
         ]
         trait = Trait(
             name,
-            replace(arranged.layout, filters=filters),
+            layout,
             arranged.exchange,
-            outcome_of(ordered, self.options, self.families),
+            outcome,
             tuple(filter(None, notes)),
             own_lags=len(series.past),
         )
@@ -89,9 +89,8 @@ class TraitMaker:
         rows = self._rows(None, [difference(nothing) if difference else nothing])
         arranged = self._arrange(rows, {})
         notes = [*self._notes, *arranged.notes, self._dropped(len(rows), False)]
-        layout = replace(arranged.layout, filters=self.filters)
         outcome = LeastSquares(nothing[rows])
-        trait = Trait(None, layout, arranged.exchange, outcome, tuple(filter(None, notes)))
+        trait = Trait(None, arranged.layout, arranged.exchange, outcome, tuple(filter(None, notes)))
         trait.require_freedom()
         return trait
 
@@ -104,22 +103,28 @@ class TraitMaker:
         return rows
 
     def _arrange(self, rows: Array, past: dict[str, Column]) -> Arrangement:
-        if past:
-            return arrange(rows, self._covariates | past, self._grouping, self.seed)
+        """Responses on the same rows share one layout, and so all that it has cached."""
         key = rows.tobytes()
-        if key not in self._arranged:
-            self._arranged[key] = arrange(rows, self._covariates, self._grouping, self.seed)
-        return self._arranged[key]
+        if not past and key in self._arranged:
+            return self._arranged[key]
+        arranged = arrange(rows, self._covariates | past, self._grouping, self.seed)
+        arranged = replace(arranged, layout=replace(arranged.layout, filters=self.filters))
+        if not past:
+            self._arranged[key] = arranged
+        return arranged
 
-    def _filters_for(self, name: Hashable) -> tuple[Filters, str]:
-        """The filters, with any feature that has the response's name left out; and a note."""
-        twins = self._twins.get(str(name).casefold(), {})
-        twins = {at: twin for at, twin in twins.items() if twin == name} or twins
-        if not twins:
-            return self.filters, ""
-        filters = replace(self.filters, excluded=np.union1d(self.filters.excluded, list(twins)))
-        twin = next(iter(twins.values()))
-        return filters, f"Left out the feature {twin!r}: it has the response's name."
+    def _filtered(self, layout: Layout, names: list[Hashable]) -> tuple[Layout, list[str]]:
+        """The layout without any feature that is named as the response or its event; and notes."""
+        notes = []
+        for name in names:
+            twins = self._twins.get(str(name).casefold(), {})
+            twins = {at: twin for at, twin in twins.items() if twin == name} or twins
+            if twins:
+                excluded = np.union1d(layout.filters.excluded, list(twins))
+                layout = replace(layout, filters=replace(layout.filters, excluded=excluded))
+                twin = next(iter(twins.values()))
+                notes.append(f"Left out the feature {twin!r}: it has the response's name.")
+        return layout, notes
 
     def _dropped(self, used: int, has_past: bool) -> str:
         lost = int(np.sum(self.inputs.kept & self.inputs.matched)) - used
@@ -161,8 +166,9 @@ class TraitMaker:
     def _twins(self) -> dict[str, dict[int, str]]:
         """By a response's name in lower case, the features that have it, by position."""
         labels = self.inputs.design.labels
-        names = [name for name in self.inputs.responses if isinstance(name, str)]
-        names = [name for name in names if name != "response"]
+        responses = self.inputs.responses
+        given = [*responses, *{response.event_name for response in responses.values()}]
+        names = [name for name in given if isinstance(name, str) and name not in ("", "response")]
         twins: dict[str, dict[int, str]] = {}
         if names and labels.readers:
             for position, twin in labels.matching(names, any_case=True).items():
@@ -174,10 +180,3 @@ def _complete(usable: Array, columns: Iterable[Column]) -> Array:
     for column in columns:
         usable = usable & ~pd.isna(column)
     return usable
-
-
-def rank_normal(values: Array) -> Array:
-    """Blom's scores, with ties given their mean rank."""
-    from scipy.special import ndtri
-
-    return ndtri((pd.Series(values).rank().to_numpy() - 3 / 8) / (len(values) + 1 / 4))

@@ -41,6 +41,14 @@ class Trait:
     def observed(self) -> Given:
         return Given(self.layout, self.response[None])
 
+    @property
+    def contrasts(self) -> tuple["Trait", ...]:
+        """What is scanned for it: itself, or each of its classes against the rest.
+
+        They share a layout and a seed, and so their replicates.
+        """
+        return self._classes or (self,)
+
     def given(self, covariates: Array) -> "Trait":
         """The same response with more covariates (vectors × n)."""
         return replace(self, layout=self.layout.given(covariates)) if len(covariates) else self
@@ -56,8 +64,14 @@ class Trait:
                 f"There are too few samples: {n}, and the intercept, covariates and strata "
                 f"take {n - freedom} degrees of freedom."
             )
-        if self.name is not None and not self.length:
-            raise InputError(f"The covariates or strata explain {called(self.name)} completely.")
+        for contrast in self.contrasts:
+            if self.name is not None and not contrast.length:
+                what = called(self.name) if contrast is self else f"a class of {called(self.name)}"
+                raise InputError(f"The covariates or strata explain {what} completely.")
+
+    @cached_property
+    def _classes(self) -> tuple["Trait", ...]:
+        return tuple(replace(self, outcome=each) for each in self.outcome.contrasts().values())
 
     @cached_property
     def _standardised(self) -> tuple[Array, Array]:

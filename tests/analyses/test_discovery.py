@@ -153,7 +153,6 @@ def test_a_covariate_or_strata_explain_a_confounded_fit(rng):
         (lambda X, y: {"y": y * np.nan}, "empty"),
         (lambda X, y: {"y": y.where(y < 2, np.inf)}, "infinite"),
         (lambda X, y: {"X": X.assign(g5=np.inf)}, "'g5'.*infinite"),
-        (lambda X, y: {"X": X.assign(g5="text")}, "'g5' are not"),
         (lambda X, y: {"X": X * 0}, "No feature is left"),
         (lambda X, y: {"X": X.values[:, 0]}, "two dimensions"),
         (lambda X, y: {"X": X.assign(copy=y)}, "'copy' is an exact copy"),

@@ -1,16 +1,23 @@
 """The main test: does a selection of features fit better than a search through noise would?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Literal, Unpack
 
 import numpy as np
 
+from dspur.analyses.discovery.classes import Judged
 from dspur.analyses.discovery.prespecified import judge_prespecified
+from dspur.analyses.discovery.random_lists import random_pvalue
 from dspur.analyses.discovery.result import Discovery
 from dspur.analyses.discovery.search import judge_searched
-from dspur.analyses.discovery.selector import SELECTOR_RESAMPLES, Selector, judge_refitted
+from dspur.analyses.discovery.selector import Selector, judge_refitted
+from dspur.analyses.refitting import REFIT_RESAMPLES
 from dspur.data import selections
+from dspur.data.fitted import require_selection
 from dspur.errors import InputError, option
+from dspur.kernels.panels import USED
 from dspur.options.keywords import with_options
 from dspur.options.option import one_of
 from dspur.options.sets import DiscoveryOptions
@@ -59,31 +66,49 @@ def discovery_test(
         The selection was fixed before these data were seen: give the test of that one model.
     """
     _require_one_way(selected, select, selector, prespecified)
-    n_resamples = RESAMPLES if selector is None else SELECTOR_RESAMPLES
+    n_resamples = RESAMPLES if selector is None else REFIT_RESAMPLES
     study = prepare(X, y, options, n_resamples=n_resamples, families=FAMILIES)
     searcher = Searcher.of(study, study.size("max_size", max_size, usual=10))
     procedure = None if selector is None else Selector.of(selector, searcher.size)
     if procedure:
         study = procedure.suited(study)
     chosen = None if selected is None else np.sort(selections.positions(selected, study.design))
+    fitted = hasattr(selected, "fit")
 
     def model_of(run: Run, trait: Trait) -> Model | None:
         positions = penalised_support(run, trait, select) if select else chosen
         return None if positions is None else selected_model(run, trait, positions)
 
-    def compute(run: Run) -> Iterator[Discovery]:
+    def judge(run: Run) -> Iterator[Judged]:
         if procedure:
             return judge_refitted(run, procedure)
         if prespecified and chosen is not None:
             return judge_prespecified(run, chosen)
-        return judge_searched(run, searcher, [model_of(run, trait) for trait in run.traits])
+        if fitted and chosen is not None:
+            require_selection(selected, len(chosen), run.alone(run.traits[0]).fates[USED])
+        return judge_searched(run, searcher, partial(model_of, run))
+
+    def compute(run: Run) -> Iterator[Discovery]:
+        for judged in judge(run):
+            if selected is None and selector is None:
+                yield judged.result
+            else:
+                yield _against_random_lists(run, judged, None if prespecified else searcher.size)
 
     own = searcher.settings | {
         "select": select,
         "selector": procedure and procedure.description,
         "prespecified": prespecified or None,
+        "fitted": fitted or None,
     }
     return Job(study, Discovery, own, [chosen]).answer(compute)
+
+
+def _against_random_lists(run: Run, judged: Judged, size: int | None) -> Discovery:
+    """The best of several classes pays for the choice among them."""
+    pvalue = random_pvalue(run, judged.contrast, judged.model, size)
+    choices = max(len(judged.result.classes), 1)
+    return replace(judged.result, random_pvalue=pvalue and min(choices * pvalue, 1.0))
 
 
 def _require_one_way(

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from dspur.analyses.discovery.classes import Judged
+from dspur.analyses.discovery.refit import refit
 from dspur.analyses.discovery.result import Discovery
 from dspur.analyses.discovery.sizes import best_size, size_tests
 from dspur.analyses.discovery.steps import step_through
@@ -30,7 +32,7 @@ def judge_prefixes(
     checker: Checker,
     leading: Array,
     single: NullDistribution | None,
-) -> Discovery:
+) -> Judged:
     """`searched` is what the null's search reaches on the response, and `leading` its columns.
 
     `single` is the null of the best single feature, if that is known.
@@ -67,7 +69,7 @@ def judge_prefixes(
     )
     thresholds, low, high = np.max([test.thresholds(alpha) for test in tests.values()], axis=0)
     steps = step_through(run, trait, model, single)
-    return Discovery(
+    result = Discovery(
         selected=run.names(model.positions),
         correlation=model.correlation,
         path=path,
@@ -77,9 +79,11 @@ def judge_prefixes(
         threshold_interval=[float(low[size - 1]), float(high[size - 1])],
         steps=steps,
         supported=steps["feature"][steps["passes"]].tolist(),
+        **refit(run, trait, model, int(steps["passes"].sum())),
         **verdict,
         **null.record(),
     )
+    return Judged(trait, model, result)
 
 
 def _beats(size: int) -> str:

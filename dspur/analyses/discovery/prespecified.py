@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from dspur.analyses.discovery.classes import Judged, strongest
+from dspur.analyses.discovery.refit import refit
 from dspur.analyses.discovery.result import Discovery
 from dspur.analyses.discovery.steps import step_table
 from dspur.engine.tasks import map_replicates
@@ -16,7 +18,7 @@ from dspur.study.run import Run
 from dspur.study.trait import Trait
 from dspur.verdicts.checks import Checker, refuse_copy
 from dspur.verdicts.null import NullDistribution
-from dspur.verdicts.replicates import null_of
+from dspur.verdicts.replicates import null_of, over_classes
 from dspur.verdicts.rule import BEATS, CHANCE, Answer, Evidence, decide
 
 _BEATS = (
@@ -26,18 +28,23 @@ _BEATS = (
 _CHANCE = "These features fit noise about as well as they fit this response."
 
 
-def judge_prespecified(run: Run, positions: Array) -> Iterator[Discovery]:
+def judge_prespecified(run: Run, positions: Array) -> Iterator[Judged]:
     checker = Checker(run)
     for trait in run.traits:
-        yield _judge(run, trait, selected_model(run, trait, positions), checker)
+        models = {each: selected_model(run, each, positions) for each in trait.contrasts}
+        for model in models.values():
+            if not model.rank:
+                raise InputError("None of the prespecified features varies among these samples.")
+            trait.require_freedom(model.rank - 1)
+            refuse_copy(run, trait, model.leading)
+        best = over_classes(_replicates(run, *pair) for pair in models.items())
+        null = null_of(run, trait, best, run.alone(trait).fates)
+        yield strongest(trait, [_judge(run, *pair, null, checker) for pair in models.items()])
 
 
-def _judge(run: Run, trait: Trait, model: Model, checker: Checker) -> Discovery:
-    if not model.rank:
-        raise InputError("None of the prespecified features varies among these samples.")
-    trait.require_freedom(model.rank - 1)
-    refuse_copy(run, trait, model.leading)
-    null = _null(run, trait, model)
+def _judge(
+    run: Run, trait: Trait, model: Model, null: NullDistribution, checker: Checker
+) -> Judged:
     evidence = replace(Evidence.of(null, model.correlation, model.rank), tail=None)
     verdict = decide(
         run.study,
@@ -48,7 +55,7 @@ def _judge(run: Run, trait: Trait, model: Model, checker: Checker) -> Discovery:
         otherwise=Answer(CHANCE, _CHANCE),
     )
     level = 1 - run.study.alpha
-    return Discovery(
+    result = Discovery(
         selected=run.names(model.positions),
         correlation=model.correlation,
         path=model.path,
@@ -58,12 +65,16 @@ def _judge(run: Run, trait: Trait, model: Model, checker: Checker) -> Discovery:
         threshold_interval=null.quantile_interval(level, model.rank),
         steps=step_table(run, np.empty(0), model.positions[:0], []),
         supported=[],
+        optimistic=False,
+        **refit(run, trait, model, model.rank),
         **verdict,
         **null.record(),
     )
+    return Judged(trait, model, result)
 
 
-def _null(run: Run, trait: Trait, model: Model) -> NullDistribution:
+def _replicates(run: Run, trait: Trait, model: Model) -> list[Array]:
+    """For each null, each replicate's correlation with each prefix of the model."""
     each = max(1, 2**22 // trait.layout.n)
     paths = []
     for null in run.study.nulls(trait):
@@ -72,7 +83,7 @@ def _null(run: Run, trait: Trait, model: Model) -> NullDistribution:
         paths.append(
             map_replicates(run.runner, label, _paths, numbers, null, model.basis, each=each)
         )
-    return null_of(run, trait, paths, run.alone(trait).fates)
+    return paths
 
 
 def _paths(numbers: Array, null: Null, basis: Array) -> Array:

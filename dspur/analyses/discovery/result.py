@@ -1,7 +1,7 @@
 """The result of `discovery_test`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,15 +9,18 @@ import pandas as pd
 
 from dspur.errors import counted
 from dspur.kernels.blocks import Array
-from dspur.report.figures import ACCENT, Plot, correlation_path
+from dspur.report.figures import ACCENT, BAND, INK, Plot, correlation_path
 from dspur.report.text import Line, names, with_interval
+from dspur.study.outcomes import FAMILIES, Outcome
 from dspur.study.searches import search_name
 from dspur.verdicts.features import for_page
-from dspur.verdicts.rule import INCONCLUSIVE
+from dspur.verdicts.rule import BEATS, INCONCLUSIVE
 from dspur.verdicts.tests import Test
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_SHOWN = 12  # coefficients, in a summary
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -36,6 +39,16 @@ class Discovery(Test, kind="discovery"):
         Each feature's p-value given those before it, up to the first failure, and those that pass.
     whole_pvalue, whole_threshold
         The whole selection against chance at its own size; None if that is too large to search.
+    random_pvalue
+        How often a random list of as many features does as well; None for dspur's own selection.
+    coefficients, deviance_gained, optimistic
+        The family's model of the supported (or prespecified) features, with 95% intervals; twice
+        the log likelihood that they add to the covariates'; and whether selection inflates both.
+    curves
+        What the plot of that model's fit draws.
+    classes
+        For several classes, how well the selection separates each from the rest, best first. The
+        tables above then have every class, and the other attributes describe the first.
     """
 
     selected: list[str | int]
@@ -49,20 +62,40 @@ class Discovery(Test, kind="discovery"):
     supported: list[str | int]
     whole_pvalue: float | None = None
     whole_threshold: float | None = None
+    random_pvalue: float | None = None
+    coefficients: pd.DataFrame = field(default_factory=pd.DataFrame)
+    deviance_gained: float | None = None
+    optimistic: bool = True
+    curves: pd.DataFrame = field(default_factory=pd.DataFrame)
+    classes: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def findings(self) -> Iterator[Line]:
         yield from self.verdict_lines()
+        if self.options.get("fitted") or self.options.get("selector"):
+            yield (
+                "The model's features were tested, and not its weights. To test its predictions, "
+                "use dspur.prediction_test."
+            )
         if not self.size:
             return
         best = names(self.selected[: self.size])
+        if len(self.classes):
+            best += f", for the class {self.classes['class'][0]!r} against the rest"
         yield (
             f"Best fit: R = {self.path[self.size - 1]:.3f} with {best}. "
             f"To beat chance takes {with_interval(self.threshold, self.threshold_interval)}."
         )
+        if len(self.classes):
+            yield self.classes.drop(columns="deviance_gained")
         if not self.options.get("prespecified"):
             yield from self._supported_lines()
+        if len(self.coefficients):
+            yield self._model_line()
+            yield self.coefficients.drop(columns=["se", "fit"])[:_SHOWN]
         if len(self.selected) > self.size:
             yield self._whole_line()
+        if self.random_pvalue is not None:
+            yield self._random_line(self.random_pvalue)
         yield self.pvalues_line()
 
     def aim(self) -> str:
@@ -79,13 +112,22 @@ class Discovery(Test, kind="discovery"):
 
     def page_parts(self) -> dict[str, list[Line]]:
         return {
+            "Each class against the rest": [self.classes],
             "Each feature, given those before it": [for_page(self.steps)],
+            "The refitted model": [self.coefficients],
             "Selected features": [names(self.selected, 1000)],
             **super().page_parts(),
         }
 
     def plots(self) -> dict[str, Plot]:
-        return {"sizes": self._draw_sizes, "null": self._draw_null}
+        plots: dict[str, Plot] = {"sizes": self._draw_sizes, "null": self._draw_null}
+        if len(self.curves):
+            plots[self._outcome.plot.name] = self._draw_fit
+        return plots
+
+    @property
+    def _outcome(self) -> type[Outcome]:
+        return FAMILIES[self.options["family"]]
 
     def _supported_lines(self) -> Iterator[str]:
         doubt = " (in doubt, as above)" if self.verdict == INCONCLUSIVE else ""
@@ -94,6 +136,25 @@ class Discovery(Test, kind="discovery"):
         for _, step in steps[:3].iterrows():
             others = names(step["near_duplicates"].split(", "), 4, step.get("n_near_duplicates"))
             yield f"{step['feature']} is hard to tell from {others}."
+
+    def _model_line(self) -> str:
+        line = f"Refitted model: the {self._outcome.effect}, with its 95% interval"
+        if (self.coefficients["fit"] == "firth").any():
+            line += " (by Firth's method)" if len(self.classes) == 0 else " (Firth's where needed)"
+        if self.coefficients["beta"].isna().any():
+            line += ", blank where it is infinite"
+        if self.deviance_gained is not None and not len(self.classes):
+            line += f". Deviance gained: {self.deviance_gained:,.1f}"
+        if self.optimistic:
+            line += ". These are optimistic, since the same data chose the features"
+        return f"{line}."
+
+    def _random_line(self, pvalue: float) -> str:
+        size = counted(len(self.selected), "feature")
+        line = f"Random lists of {size} do as well with p = {pvalue:.2g}"
+        if self.verdict == BEATS and pvalue > self.options["alpha"]:
+            line += ": the signal is widespread, and this list is not special"
+        return f"{line}."
 
     def _whole_line(self) -> str:
         size = counted(len(self.selected), "feature")
@@ -112,3 +173,19 @@ class Discovery(Test, kind="discovery"):
     def _draw_null(self, ax: "Axes") -> None:
         observed = self.path[self.size - 1] if self.size else None
         self.null.draw_histogram(ax, observed, max(self.size, 1), self.threshold)
+
+    def _draw_fit(self, ax: "Axes") -> None:
+        style = self._outcome.plot
+        for name, curve in self.curves.groupby("curve", sort=False):
+            if style.drawstyle:
+                label = str(name).replace("$", r"\$")  # or a legend takes it for a formula
+                ax.plot(curve["x"], curve["y"], drawstyle=style.drawstyle, label=f" {label}")
+            else:
+                ax.scatter(curve["x"], curve["y"], s=12, color=INK)
+        if style.drawstyle:
+            ax.set_ylim(0, 1.02)
+        if style.diagonal:
+            ends = [self.curves["x"].min(), self.curves["x"].max()]
+            ax.plot(ends, ends, color=BAND, linewidth=1, zorder=0)
+        caveat = "in-sample, and optimistic after selection" if self.optimistic else "in-sample"
+        ax.set(xlabel=f"{style.xlabel}\n({caveat})", ylabel=style.ylabel)

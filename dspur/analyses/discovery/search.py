@@ -1,15 +1,16 @@
 """The default null of a discovery: dspur's own subset search, run on every replicate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from dspur.analyses.discovery.classes import Judged, strongest
 from dspur.analyses.discovery.prefixes import judge_prefixes
 from dspur.analyses.discovery.result import Discovery
 from dspur.analyses.discovery.sizes import best_size, size_tests
-from dspur.engine.fitting import Fitter
+from dspur.engine.subsets import Fitter
 from dspur.engine.waves import Request
 from dspur.kernels.blocks import Array
 from dspur.options.option import MOST_SIZE
@@ -18,40 +19,44 @@ from dspur.study.run import Run
 from dspur.study.searches import Searcher
 from dspur.study.trait import Trait
 from dspur.verdicts.checks import Checker, refuse_copy
-from dspur.verdicts.null import NullDistribution
 from dspur.verdicts.replicates import searched_null
 
 _WHOLE_RESAMPLES = 99
 
 
 def judge_searched(
-    run: Run, searcher: Searcher, models: Sequence[Model | None]
-) -> Iterator[Discovery]:
-    """Each trait's model or, where it has none, the one that the search finds."""
+    run: Run, searcher: Searcher, model_of: Callable[[Trait], Model | None]
+) -> Iterator[Judged]:
+    """Each contrast's model or, where it has none, the one that the search finds."""
+    models = {each: model_of(each) for trait in run.traits for each in trait.contrasts}
     fitter = searcher.fitter(run.shards, "Searching noise")
-    requests = [
-        [Request(trait.observed), *run.requests(run.study.nulls(trait))] for trait in run.traits
-    ]
-    found = run.fit(fitter, requests)
+    requests = [[Request(each.observed), *run.requests(run.study.nulls(each))] for each in models]
+    found = dict(zip(models, run.fit(fitter, requests), strict=True))
     checker = Checker(run)
-    for trait, model, (observed, *fits) in zip(run.traits, models, found, strict=True):
-        null = searched_null(run, trait, fits)
-        searched = correlations(observed.squares[0])
-        picks = observed.picks[0, :, 0]
-        leading = picks[picks >= 0]
-        refuse_copy(run, trait, leading)
-        if model is None:
-            supports = fitter.subsets(trait.observed, observed)[0]
-            model = _own_selection(run, trait, supports, null, searched)
-        result = judge_prefixes(run, trait, model, null, searched, checker, leading, null)
-        yield _with_whole(run, trait, model, result)
+    for trait in run.traits:
+        null = searched_null(run, trait, *(found[each][1:] for each in trait.contrasts))
+        observed = {each: found[each][0] for each in trait.contrasts}
+        searched = np.max([correlations(fits.squares[0]) for fits in observed.values()], axis=0)
+        judged = []
+        for contrast, fits in observed.items():
+            picks = fits.picks[0, :, 0]
+            leading = picks[picks >= 0]
+            refuse_copy(run, trait, leading)
+            model = models[contrast]
+            if model is None:
+                size = best_size(size_tests(null, searched), correlations(fits.squares[0]))
+                supports = fitter.subsets(contrast.observed, fits)[0]
+                model = _own_selection(run, contrast, supports, size)
+            judged.append(
+                judge_prefixes(run, contrast, model, null, searched, checker, leading, null)
+            )
+        lead = strongest(trait, judged)
+        yield replace(lead, result=_with_whole(run, trait, lead.model, lead.result))
 
 
-def _own_selection(
-    run: Run, trait: Trait, supports: Array, null: NullDistribution, searched: Array
-) -> Model:
+def _own_selection(run: Run, trait: Trait, supports: Array, standing_out: int) -> Model:
     """The subset of the size that stands out most, filled up from the largest subset."""
-    best = supports[best_size(size_tests(null, searched), searched) - 1]
+    best = supports[standing_out - 1]
     positions = pd.unique(np.append(best, supports[-1]))
     positions = positions[positions >= 0]
     model = Model.of(trait, positions, run.columns(trait, positions), int((best >= 0).sum()))
@@ -70,9 +75,12 @@ def _with_whole(run: Run, trait: Trait, model: Model, result: Discovery) -> Disc
         return result
     null = result.null
     if model.rank > null.max_size:
-        requests = run.requests(run.study.nulls(trait, largest_family=32), _WHOLE_RESAMPLES)
+        requests = [
+            run.requests(run.study.nulls(contrast, largest_family=32), _WHOLE_RESAMPLES)
+            for contrast in trait.contrasts
+        ]
         fitter = Fitter(run.shards, model.rank, f"Searching noise at size {model.rank}")
-        null = searched_null(run, trait, fitter.fit(requests))
+        null = searched_null(run, trait, *run.fit(fitter, requests))
     return replace(
         result,
         whole_pvalue=float(null.pvalue(model.correlation, model.rank)),

@@ -7,9 +7,9 @@ from operator import attrgetter
 import numpy as np
 import pandas as pd
 
+from dspur.analyses.discovery.classes import Judged
 from dspur.analyses.discovery.prefixes import judge_prefixes
-from dspur.analyses.discovery.result import Discovery
-from dspur.analyses.refitting import REFIT_RESAMPLES, Matrix, Procedure
+from dspur.analyses.refitting import Matrix, Procedure
 from dspur.data.fitted import require_selection, support
 from dspur.engine.tasks import call
 from dspur.errors import InputError
@@ -23,8 +23,6 @@ from dspur.study.study import Study
 from dspur.study.trait import Trait
 from dspur.verdicts.checks import Checker, refuse_copy
 from dspur.verdicts.replicates import null_of
-
-SELECTOR_RESAMPLES = REFIT_RESAMPLES
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,11 @@ class Selector:
 
     def suited(self, study: Study) -> Study:
         """The study, with only the nulls whose replicates this selector can be fitted to."""
+        for family in {trait.outcome.family for trait in study.traits} - {"gaussian", "binomial"}:
+            raise InputError(
+                f"selector= does not support the {family} family. Pass the features that it chose "
+                "as selected=, or test the estimator with dspur.prediction_test."
+            )
         adjusted = any(trait.layout.basis.size for trait in study.traits)
         if self.procedure.classifies and (adjusted or study.options["pcs"] or study.kinship):
             raise InputError(
@@ -51,14 +54,14 @@ class Selector:
         return self.procedure.suited(study)
 
 
-def judge_refitted(run: Run, selector: Selector) -> Iterator[Discovery]:
+def judge_refitted(run: Run, selector: Selector) -> Iterator[Judged]:
     checker = Checker(run)
     selector = replace(selector, procedure=selector.procedure.seeded(run.study.seed))
     for trait in run.traits:
         yield _judge(run, trait, selector, checker)
 
 
-def _judge(run: Run, trait: Trait, selector: Selector, checker: Checker) -> Discovery:
+def _judge(run: Run, trait: Trait, selector: Selector, checker: Checker) -> Judged:
     procedure = selector.procedure
     matrix = procedure.hold_matrix(run, trait)
     fates = call(run.runner, attrgetter("fates"), matrix)

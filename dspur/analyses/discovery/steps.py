@@ -21,12 +21,15 @@ _LISTED = 10
 def step_through(
     run: Run, trait: Trait, model: Model, single: NullDistribution | None
 ) -> pd.DataFrame:
-    """A row for each feature, up to the first that fails. `single` is the size-1 null, if known."""
+    """A row for each feature, up to the first that fails. `single` is the size-1 null, if known.
+
+    Each step refits the family's model with the features before it, and tests its score residuals.
+    """
     rows = []
     for step in range(min(model.rank, trait.layout.freedom - 1)):
-        if step and model.squares[step - 1] < PERFECT:
-            break
         given = trait.given(model.columns[:step])
+        if given.length**2 < PERFECT * trait.length**2:
+            break
         null = single
         if step or null is None:
             null = single_feature_null(run, given, f"Testing feature {step + 1}")

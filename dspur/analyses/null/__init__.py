@@ -50,9 +50,10 @@ def null_distribution(
 
     def compute(run: Run) -> Iterator[NullDistribution]:
         fitter = searcher.fitter(run.shards, "Searching noise")
-        requests = [run.requests(study.nulls(trait)) for trait in run.traits]
-        for trait, fits in zip(run.traits, run.fit(fitter, requests), strict=True):
-            null = searched_null(run, trait, fits)
+        contrasts = [contrast for trait in run.traits for contrast in trait.contrasts]
+        fits = iter(run.fit(fitter, [run.requests(study.nulls(each)) for each in contrasts]))
+        for trait in run.traits:
+            null = searched_null(run, trait, *(next(fits) for _ in trait.contrasts))
             if not studentised:
                 samples = null.samples[Multiplier.name]
                 lengths = multiplier_lengths(trait, study.seed, len(samples))

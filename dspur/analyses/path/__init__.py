@@ -9,7 +9,7 @@ import pandas as pd
 
 from dspur.analyses.discovery.steps import step_through
 from dspur.analyses.path.result import ChancePath
-from dspur.engine.fitting import Fitter
+from dspur.engine.subsets import Fitter
 from dspur.kernels.blocks import Array
 from dspur.options.keywords import with_options
 from dspur.options.option import one_of

@@ -1,13 +1,16 @@
 """Cox's partial likelihood, with Efron's rule for ties and a baseline for each stratum."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from dspur.kernels.blocks import Array
 from dspur.kernels.likelihoods.newton import Point
 from dspur.kernels.simd import kernel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +24,13 @@ class Cox:
     rows: Array
     strata: Array  # boundaries
     events: Array
-    blend: sparse.csr_array  # events × samples
+    blend: "csr_array"  # events × samples
 
     @classmethod
     def of(cls, times: Array, events: Array, strata: Array) -> "Cox":
         """From a time, 1 for an event or 0 if censored, and a stratum's number for each sample."""
+        from scipy.sparse import csr_array
+
         rows = np.lexsort((events, -times, strata))
         times, events, strata = times[rows], events[rows], strata[rows]
         bounds = np.flatnonzero(np.diff(strata, prepend=-1, append=-1))
@@ -39,7 +44,7 @@ class Cox:
             np.tile(np.arange(len(at)), 2),
             np.append(np.maximum(start - 1, 0), start + tied - 1),
         )
-        blend = sparse.csr_array((np.append(before, 1 - gone), places), (len(at), len(rows)))
+        blend = csr_array((np.append(before, 1 - gone), places), (len(at), len(rows)))
         blend.eliminate_zeros()
         return cls(rows, bounds, events, blend)
 

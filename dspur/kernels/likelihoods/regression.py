@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import erfc
 
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout
@@ -14,6 +13,7 @@ from dspur.kernels.likelihoods.logistic import Logistic, firth
 from dspur.kernels.likelihoods.newton import Likelihood, combine, maximise
 
 _BATCH = 2**16  # numbers, so that a batch stays in the cache
+_Z_975 = 1.959963984540054
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class JointFit:
 
     beta: Array
     se: Array
+    margin: Array  # half the width of the 95% interval
     fit: str  # "ml" or "firth"
     deviance: float  # what the columns gain over the covariates, at the maximum likelihood
 
@@ -64,8 +65,7 @@ class Regression:
 
     def effects(self, columns: Array, exact_below: float = 1.0) -> Effects:
         """Each column by itself. Those with a score test's p above `exact_below` keep that test."""
-        baseline = Baseline.at(self.likelihood, self.covariates, self.predictor)
-        rows = self.likelihood.rows
+        baseline, rows = self._baseline, self.likelihood.rows
         beta, se, scales = np.empty((3, len(columns)))
         for part in _batches(np.arange(len(columns)), self.n):
             values, scales[part] = _standardised(columns[part], rows)
@@ -95,7 +95,7 @@ class Regression:
         values, scales = _standardised(columns, self.likelihood.rows)
         designs, own = self._designs(values[None]), slice(len(self.covariates), None)
         fitted = maximise(self.likelihood, designs, self.predictor)
-        gain = fitted.loglik - self.likelihood.at(self.predictor[None]).loglik
+        gain = fitted.loglik - self._baseline.point.loglik
         fit = "ml"
         unreliable = fitted.infinite[0, own].any() or self._few_cases(len(columns))
         if unreliable and isinstance(self.likelihood, Logistic):
@@ -103,7 +103,11 @@ class Regression:
             fit = "firth"
         scales = np.where(fitted.infinite[0, own], np.nan, scales)
         beta, se = fitted.coefficients[0, own] / scales, fitted.errors[0, own] / scales
-        return JointFit(beta, se, fit, 2 * float(gain[0]))
+        return JointFit(beta, se, _Z_975 * se, fit, 2 * float(gain[0]))
+
+    @cached_property
+    def _baseline(self) -> Baseline:
+        return Baseline.at(self.likelihood, self.covariates, self.predictor)
 
     def _designs(self, columns: Array) -> Array:
         shared = np.broadcast_to(self.covariates, (len(columns), *self.covariates.shape))
@@ -132,6 +136,8 @@ class Regression:
 
 def normal_pvalue(z: Array) -> Array:
     """Two-sided, and at least 1e-300."""
+    from scipy.special import erfc
+
     return np.maximum(erfc(np.abs(z) / np.sqrt(2)), 1e-300)
 
 

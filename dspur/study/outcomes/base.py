@@ -2,11 +2,17 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
+import pandas as pd
+
+from dspur.errors import InputError, option
 from dspur.kernels.blocks import Array, Block, select
 from dspur.kernels.layout import Layout, digest
+from dspur.kernels.likelihoods.regression import JointFit
 from dspur.kernels.panels import finite_columns
+from dspur.options.sets import Options
+from dspur.study.inputs import Response
 
 
 @dataclass(frozen=True)
@@ -25,23 +31,62 @@ class Scanned:
         return finite_columns(select(self.block, which), self.positions[which], self.layout)
 
 
+@dataclass(frozen=True)
+class FitPlot:
+    """How to draw an outcome's `curves`."""
+
+    name: str
+    xlabel: str
+    ylabel: str
+    drawstyle: str | None  # matplotlib's, or None for points
+    diagonal: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome(ABC):
     """A response, in layout order, with its family's model. Workers get copies."""
 
     family: ClassVar[str]
     effect: ClassVar[str]  # what `beta` is
+    plot: ClassVar[FitPlot]
+    methods: ClassVar[str] = ""  # its sentence in a methods paragraph
 
     values: Array
+
+    @classmethod
+    @abstractmethod
+    def of(cls, response: Response, called: str, options: Options) -> Self:
+        """The model of a response with no missing value, or an error that names it as `called`."""
 
     @property
     def key(self) -> str:
         return digest(self.family, self.values)
 
+    @property
+    def counts(self) -> dict[str, int]:
+        """Its samples by kind, such as cases and controls."""
+        return {}
+
+    @property
+    def description(self) -> str:
+        """A note for the result: what was fitted, and what its effects are."""
+        return ""
+
+    def contrasts(self) -> dict[str, "Outcome"]:
+        """If it takes several scans, the outcome of each, by name. They stand in for it below."""
+        return {}
+
+    def under_kinship(self) -> tuple["Outcome", str]:
+        """What a mixed model fits in its place, and a note on the scale of the effects."""
+        raise InputError(
+            f"{option('kinship')} does not support the {self.family} family. "
+            f"Use {option('pcs', ...)} or {option('clusters', ...)}."
+        )
+
     @abstractmethod
     def scores(self, layout: Layout) -> Array:
         """What is scanned, once the layout is projected out of it: the score residuals of the
-        model with the covariates alone."""
+        model with the covariates alone. They are zero if that model fits perfectly."""
 
     @abstractmethod
     def effects(self, scanned: Scanned, exact: bool) -> dict[str, Array]:
@@ -49,3 +94,18 @@ class Outcome(ABC):
 
         Without `exact`, weak effects may be approximate.
         """
+
+    @abstractmethod
+    def joint(self, layout: Layout, columns: Array) -> JointFit:
+        """One model of the covariates and some columns, which are residuals of the layout."""
+
+    @abstractmethod
+    def curves(self, layout: Layout, fitted: Array) -> pd.DataFrame:
+        """How the response follows a linear predictor: `x` and `y`, for each `curve`."""
+
+
+def level_names(response: Response, levels: Array) -> list[str]:
+    """What the caller's data call some of a response's values."""
+    if response.classes:
+        return [response.classes[int(level)] for level in levels]
+    return [f"{level:.15g}" for level in levels]

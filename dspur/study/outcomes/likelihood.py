@@ -1,0 +1,70 @@
+"""What the families that are fitted by Newton's method share."""
+
+import functools
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from dspur.kernels.blocks import Array
+from dspur.kernels.layout import Layout, digest
+from dspur.kernels.likelihoods.regression import JointFit, Regression
+from dspur.study.outcomes.base import Outcome, Scanned
+
+EXACT_BELOW = 0.05  # an export keeps the score test above this p-value
+_PERFECT = 1e-5  # a fit whose residuals are all smaller is on its way to none
+_CELLS = 2**20  # of the columns that are unpacked at a time
+
+
+@dataclass(frozen=True, eq=False)
+class LikelihoodOutcome(Outcome):
+    count_name: ClassVar[str]  # what `events` marks, as the heading of a table's column
+
+    events: Array  # 1 for a case or an event, and otherwise 0
+    stratified: bool  # the layout's groups are the caller's strata, not a covariate's levels
+
+    @abstractmethod
+    def regression(self, layout: Layout) -> Regression:
+        """The fit of the covariates alone."""
+
+    @property
+    def key(self) -> str:
+        return digest(super().key, self.events)
+
+    def scores(self, layout: Layout) -> Array:
+        residuals = _fitted(self, layout).residuals()
+        return residuals if np.abs(residuals).max() > _PERFECT else np.zeros(layout.n)
+
+    def effects(self, scanned: Scanned, exact: bool) -> dict[str, Array]:
+        regression, count = _fitted(self, scanned.layout), len(scanned.positions)
+        found = {name: np.full(count, np.nan) for name in ("beta", "se", "pvalue")}
+        found["fit"] = np.full(count, "", object)
+        found[self.count_name] = np.empty(count, np.int64)
+        marked, step = np.flatnonzero(self.events), max(16, _CELLS // scanned.layout.n)
+        for start in range(0, count, step):
+            part = slice(start, start + step)
+            columns = scanned.columns(part)
+            missing = np.isnan(np.take(columns, marked, axis=1))
+            found[self.count_name][part] = len(marked) - np.count_nonzero(missing, axis=1)
+            tested = np.flatnonzero(~np.isnan(scanned.correlation[part]))
+            if len(tested) < len(columns):
+                columns = columns[tested]
+            effects = regression.effects(columns, 1 if exact else EXACT_BELOW)
+            for name, values in vars(effects).items():
+                found[name][start + tested] = values
+        return found
+
+    def joint(self, layout: Layout, columns: Array) -> JointFit:
+        return _fitted(self, layout).joint(columns)
+
+
+@functools.lru_cache(maxsize=2)
+def _fitted(outcome: LikelihoodOutcome, layout: Layout) -> Regression:
+    """A pass asks for the same fit at every block."""
+    return outcome.regression(layout)
+
+
+def group_numbers(layout: Layout) -> Array:
+    sizes = np.diff(layout.groups)
+    return np.repeat(np.arange(len(sizes)), sizes)
