@@ -11,26 +11,29 @@ from dspur.data.files import File
 from dspur.data.formats.plink import read_ids
 from dspur.data.opening import is_path, open_design
 from dspur.data.tables.join import rows_of
-from dspur.errors import InputError, listed
+from dspur.errors import InputError, listed, option
 from dspur.kernels.blocks import Array, unpack
 
 _WITH_IDS = re.compile(r"\.(?P<kind>grm|rel|mibs|king)(?P<encoding>(\.(bin|gz|zst|sp))?)$")
 
 
-def read_kinship(given: Any, design: Design, rows: Array) -> Array:
-    """The kinship among the design's rows `rows`."""
+def read_kinship(given: Any, design: Design, rows: Array) -> Array | tuple[Design, Array]:
+    """The kinship among the design's rows `rows`; or genotypes, and those samples' rows in them."""
     name = str(File.at(given)) if is_path(given) else "the kinship matrix"
-    matrix, ids = _matrix(given)
-    if matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"A kinship matrix must be square, and {name} has shape {matrix.shape}.")
-    places = rows_of(design, pd.DataFrame(index=range(len(matrix))) if ids is None else ids, name)[
-        0
-    ][rows]
-    if (places < 0).any():
-        raise InputError(
-            f"The samples {listed(design.samples[rows[places < 0]])} are not in {name}. "
-            "Add them to it, or drop them with --keep."
-        )
+    if is_path(given) and (named := _WITH_IDS.search(name)):
+        matrix, ids = _with_ids(File.at(given).require(), named["kind"], named["encoding"])
+    else:
+        table = open_design(given)
+        ids = None if table.numbered else table.ids
+        if table.genotypes:
+            return table, _places(design, rows, ids, table.shape[0], table.name)
+        if table.shape[0] != table.shape[1]:
+            raise InputError(
+                f"A kinship must be a square matrix or a file of genotypes, and {name} has shape "
+                f"{table.shape}."
+            )
+        matrix = unpack(table.source.read(0, table.shape[1]))
+    places = _places(design, rows, ids, len(matrix), name)
     matrix = matrix[np.ix_(places, places)].astype(np.float64, copy=False)
     if not (np.isfinite(matrix).all() and (np.diag(matrix) > 0).all()):
         raise InputError(
@@ -41,18 +44,24 @@ def read_kinship(given: Any, design: Design, rows: Array) -> Array:
     return matrix
 
 
-def _matrix(given: Any) -> tuple[Array, pd.DataFrame | None]:
-    file = File.at(given).require() if is_path(given) else None
-    named = _WITH_IDS.search(file.shown) if file else None
-    if file is None or named is None:
-        table = open_design(given)
-        return unpack(table.source.read(0, table.shape[1])), None if table.numbered else table.ids
-    listing = file.renamed(named["encoding"], ".id")
+def _places(design: Design, rows: Array, ids: pd.DataFrame | None, n: int, name: str) -> Array:
+    places, _ = rows_of(design, pd.DataFrame(index=range(n)) if ids is None else ids, name)
+    absent = rows[places[rows] < 0]
+    if len(absent):
+        raise InputError(
+            f"The samples {listed(design.samples[absent])} are not in {name}. "
+            f"Add them to it, or drop them with {option('keep', ...)}."
+        )
+    return places[rows]
+
+
+def _with_ids(file: File, kind: str, encoding: str) -> tuple[Array, pd.DataFrame]:
+    listing = file.renamed(encoding, ".id")
     ids = read_ids(listing.require())
     try:
-        if named["kind"] == "grm" and named["encoding"] != ".bin":
-            return _from_pairs(file, len(ids), first=0 if named["encoding"] == ".sp" else 1), ids
-        values = _binary(file, len(ids)) if named["encoding"] == ".bin" else _text(file)
+        if kind == "grm" and encoding != ".bin":
+            return _from_pairs(file, len(ids), first=0 if encoding == ".sp" else 1), ids
+        values = _binary(file, len(ids)) if encoding == ".bin" else _text(file)
         return _symmetric(values, len(ids)), ids
     except InputError:
         raise

@@ -1,19 +1,19 @@
 """Places on a genome: chromosomes, a map that gives them to features, and the features to test."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from dspur.data import selections
 from dspur.data.design import Design
-from dspur.data.features import Features
+from dspur.data.features import Features, SelectiveReader
 from dspur.errors import InputError, listed, option
 from dspur.kernels.blocks import Array
 
+_GRID = 2**14
 _PLINK_NUMBERS = {"X": "23", "Y": "24", "XY": "25", "MT": "26"}
 _REGION = re.compile(r"(?P<chromosome>[^:]+)(:(?P<start>[\d,_]+)[-–](?P<stop>[\d,_]+))?")
 
@@ -34,15 +34,32 @@ class Chromosomes:
 
     @classmethod
     def of(cls, features: Features) -> "Chromosomes | None":
-        names, starts = [], []
-        for table in features.chunks():
+        """Of a long table whose chromosomes come one by one, only the borders are read."""
+        p = features.count
+        if not all(isinstance(reader, SelectiveReader) for reader in features.readers):
+            return cls._of_rows(features.chunks(), p)
+        grid = np.unique(np.linspace(0, p - 1, min(p, _GRID)).astype(np.int64))
+        coarse = cls._of_rows([features.take(grid)], p)
+        if coarse is None or len(grid) == p:
+            return coarse
+        if len(coarse.names) > len(coarse.distinct) or len(coarse.names) > _GRID // 64:
+            return cls._of_rows(features.chunks(), p)
+        after = np.searchsorted(grid, coarse.bounds[1:-1])
+        borders = [np.arange(grid[k - 1], grid[k] + 1) for k in after]
+        return cls._of_rows([features.take(np.unique(np.concatenate([[0], *borders])))], p)
+
+    @classmethod
+    def _of_rows(cls, tables: Iterable[pd.DataFrame], count: int) -> "Chromosomes | None":
+        names, starts, last = [], [], None
+        for table in tables:
             if "chromosome" not in table:
                 return None
             keys = chromosome_key(table["chromosome"])
-            first = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+            first = np.flatnonzero(keys != np.append(np.array(last), keys[:-1]))
             names.append(keys[first])
             starts.append(table.index[first])
-        return cls(np.concatenate(names), np.concatenate([*starts, [features.count]]))
+            last = keys[-1]
+        return cls(np.concatenate(names), np.concatenate([*starts, [count]]))
 
     @property
     def distinct(self) -> list[str]:
@@ -69,11 +86,10 @@ class Chromosomes:
 
 @dataclass(frozen=True)
 class Region:
-    """A chromosome, or its positions from `start` to `stop` inclusive."""
+    """A chromosome, or a range of its positions with both ends."""
 
     chromosome: str
-    start: float = -np.inf
-    stop: float = np.inf
+    positions: tuple[int, int] | None = None
 
     @classmethod
     def parse(cls, text: object) -> "Region":
@@ -88,50 +104,48 @@ class Region:
         start, stop = (int(re.sub(r"\D", "", found[end]) or 0) for end in ("start", "stop"))
         if start > stop:
             raise InputError(f"The region {text} ends before it starts.")
-        return cls(name, start, stop)
-
-    def holds(self, table: pd.DataFrame) -> Array:
-        inside = chromosome_key(table["chromosome"]) == self.chromosome
-        if self.stop == np.inf:
-            return inside
-        if "position" not in table:
-            raise InputError("The features have no positions, so a region must be a chromosome.")
-        return inside & table["position"].between(self.start, self.stop).to_numpy()
+        return cls(name, (start, stop))
 
 
-def unwanted(design: Design, extract: Any, region: Any) -> Array:
-    """Sorted positions of the features that are not in `extract`, or are outside every `region`."""
+def wanted(
+    design: Design, chromosomes: Chromosomes | None, extract: object, region: object
+) -> Array | None:
+    """A mask of the features that are in `extract` and in any `region`; None for all."""
     if extract is None and region is None:
-        return np.empty(0, np.int64)
-    wanted = np.ones(design.shape[1], bool)
+        return None
+    mask = np.full(design.shape[1], extract is None)
     if extract is not None:
-        wanted[:] = False
-        wanted[selections.excluded(extract, design)] = True
+        mask[selections.excluded(extract, design)] = True
     if region is not None:
-        wanted &= _inside(design, region if isinstance(region, list | tuple) else [region])
-    if not wanted.any():
+        texts = region if isinstance(region, list | tuple) else [region]
+        mask &= _inside(design, chromosomes, texts)
+    if not mask.any():
         raise InputError(f"No feature is left by {option('extract')} and {option('region')}.")
-    return np.flatnonzero(~wanted)
+    return mask
 
 
-def _inside(design: Design, texts: list[Any] | tuple[Any, ...]) -> Array:
-    chromosomes = Chromosomes.of(design.labels)
+def _inside(design: Design, chromosomes: Chromosomes | None, texts: Sequence[object]) -> Array:
     if chromosomes is None:
         raise InputError(
             f"{option('region')} needs the features' chromosomes, and {design.name} has none. "
-            f"Give them with {option('feature_map')}."
+            f"Give them with {option('feature_map', ...)}."
         )
-    regions = [Region.parse(text) for text in texts]
-    regions = [replace(each, chromosome=chromosomes.named(each.chromosome)) for each in regions]
-    tables = design.labels.chunks()
-    inside = np.hstack([[each.holds(table) for each in regions] for table in tables])
-    for text, found in zip(texts, inside, strict=True):
-        if not found.any():
+    inside = np.zeros(design.shape[1], bool)
+    for text in texts:
+        region = Region.parse(text)
+        columns = np.flatnonzero(chromosomes.columns([chromosomes.named(region.chromosome)]))
+        if region.positions and len(columns):
+            table = design.labels.take(columns)
+            if "position" not in table:
+                raise InputError("The features have no positions, so a region is a chromosome.")
+            columns = columns[table["position"].between(*region.positions)]
+        if not len(columns):
             raise InputError(
                 f"No feature lies in the region {text}. "
                 f"The design's chromosomes are {listed(chromosomes.distinct)}."
             )
-    return inside.any(axis=0)
+        inside[columns] = True
+    return inside
 
 
 def poorly_imputed(design: Design, min_info: float) -> tuple[Array, float]:

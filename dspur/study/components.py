@@ -1,24 +1,23 @@
 """Principal components of the design, as covariates for stratified samples."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from dspur.engine.shards import Shards
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout
 from dspur.study.gram import in_design_order, times_gram
+from dspur.study.study import Study
 from dspur.study.trait import Trait
 
 _PASSES = 20
 
 
-def with_components(shards: Shards, traits: Sequence[Trait], count: int) -> list[Trait]:
+def with_components(shards: Shards, study: Study, count: int) -> list[Trait]:
     found: dict[str, Array] = {}
     adjusted = []
-    for trait in traits:
+    for trait in study.traits:
         trait.require_freedom(count)
-        plain = in_design_order(trait.layout)
+        plain = study.genome.whole(in_design_order(trait.layout))
         if plain.key not in found:
             found[plain.key] = components(shards, plain, count)
         places = np.searchsorted(plain.rows, trait.layout.rows)

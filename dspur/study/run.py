@@ -9,15 +9,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from dspur.data.columns import refuse_codes
-from dspur.engine.fitting import Fits, Fitter
 from dspur.engine.runner import Runner, running
 from dspur.engine.scanning import count_fates, scan, use_device
 from dspur.engine.shards import Shards
-from dspur.engine.tasks import gather, read_block
+from dspur.engine.subsets import Fits, Fitter
+from dspur.engine.tasks import gather
 from dspur.engine.waves import Request
 from dspur.errors import InfiniteValueError, InputError
-from dspur.kernels.blocks import Array, unpack
+from dspur.kernels.blocks import Array
 from dspur.kernels.scan import Top
 from dspur.nulls import Null
 from dspur.study.components import with_components
@@ -63,9 +62,9 @@ class Run:
 
     @cached_property
     def fates(self) -> Array:
-        """Of all the design's columns, for a run of one trait."""
+        """Of the columns that a pass covers, for a run of one trait."""
         (trait,) = self.traits
-        return count_fates(replace(self.shards, windows=[(0, self.shards.p)]), trait.layout)
+        return count_fates(self.shards, trait.layout)
 
 
 @contextmanager
@@ -75,11 +74,7 @@ def on_scheduler(study: Study) -> Iterator[Shards]:
     with running(options["scheduler"], options["progress"]) as runner:
         use_device(runner, options["device"])
         try:
-            shards = Shards.of(design.source, runner)
-            if not (design.genotypes or design.source.packed):
-                count = min(shards.p, max(1, min(256, 2**17 // shards.n)))
-                refuse_codes(unpack(read_block(shards, np.arange(count))), design.name)
-            yield shards
+            yield Shards.of(design.source, runner)
         except InfiniteValueError as error:  # workers know a column only by its position
             (name,) = design.labels.names(np.array([error.column]))
             raise InputError(f"The feature {name!r} of the design has an infinite value.") from None
@@ -90,8 +85,8 @@ def start(study: Study, shards: Shards, settings: Mapping[str, object]) -> Run:
     if difference := study.timeline.difference:
         shards = shards.mapped(difference, shards.n, "difference")
     count = study.options["pcs"]
-    traits = with_components(shards, study.traits, count) if count else study.traits
-    return Run(study, shards, traits, settings)
+    traits = with_components(shards, study, count) if count else study.traits
+    return Run(study, replace(shards, windows=study.genome.windows), traits, settings)
 
 
 def _regrouped(results: list[T], requests: Sequence[Sequence[Request]]) -> list[list[T]]:

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dspur.data import selections
 from dspur.data.design import Design
 from dspur.errors import InputError, option
-from dspur.kernels.layout import Filters
 from dspur.nulls import NULLS, Multiplier, Null, Permutation, Wild
 from dspur.options.keywords import completed, recorded
 from dspur.options.option import MOST_SIZE, one_of, whole
 from dspur.options.sets import Options
+from dspur.study.genome import Genome, with_variants
 from dspur.study.inputs import Inputs, read_inputs
 from dspur.study.kinship import Kinship, kinship_of
 from dspur.study.preparation import TraitMaker
@@ -32,6 +31,7 @@ class Study:
     n_resamples: int
     null_types: tuple[type[Null], ...]
     timeline: Timeline
+    genome: Genome
     traits: tuple[Trait, ...]
     unusable: Mapping[Hashable, str]  # the responses that were set aside, each with its reason
     kinship: Kinship | None
@@ -98,15 +98,15 @@ def prepare(
     options = completed(given)
     one_of("method", options["method"], ("auto", *NULLS))
     seed = seed_of(options)
-    inputs = adjust(_read(X, y, options, needs_response))
+    inputs = adjust(with_variants(_read(X, y, options, needs_response), options))
     null_types = _null_types(options, bool(inputs.responses))
-    filters = _filters(options, inputs.design, min_mac)
+    genome = Genome.of(inputs, options, min_mac)
     timeline = Timeline.of(inputs, options)
     shuffle = None if any(null.in_time_order for null in null_types) else seed
-    maker = TraitMaker(inputs, options, timeline, filters, families, shuffle)
+    maker = TraitMaker(inputs, options, timeline, genome.filters, families, shuffle)
     traits, unusable = maker.traits(skip_unusable)
     taken = {name: value for name, value in options.items() if name in given}
-    resolved = {"min_mac": filters.min_mac, "covariates": list(inputs.covariates)}
+    resolved = {"min_mac": genome.filters.min_mac, "covariates": list(inputs.covariates)}
     return Study(
         inputs=inputs,
         options=options,
@@ -115,6 +115,7 @@ def prepare(
         n_resamples=options["n_resamples"] or n_resamples,
         null_types=null_types,
         timeline=timeline,
+        genome=genome,
         traits=traits,
         unusable=unusable,
         kinship=kinship_of(options["kinship"], inputs, traits),
@@ -175,11 +176,3 @@ def _null_types(options: Options, has_response: bool) -> tuple[type[Null], ...]:
             f"The {null.name} null cannot stay within strata. Pass them as covariates."
         )
     return (null,)
-
-
-def _filters(options: Options, design: Design, usual_mac: float) -> Filters:
-    min_mac = options["min_mac"]
-    if min_mac is None:
-        min_mac = usual_mac if design.genotypes else 0
-    excluded = selections.excluded(options["exclude"], design)
-    return Filters(excluded, min_mac, options["maf"], options["max_missing"])

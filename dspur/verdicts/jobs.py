@@ -85,7 +85,7 @@ class Job(Generic[R]):
             **self.settings,
             "design": design_fingerprint(study.design, study.options["scheduler"]),
             "response": _response_key(study),
-            "inputs": digest(*self.inputs, study.kinship and study.kinship.key),
+            "inputs": digest(*self.inputs, study.kinship and study.kinship.key, *study.genome.keys),
         }
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 import dspur
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array
-from dspur.kernels.panels import FATES, USED
+from dspur.kernels.panels import EXCLUDED, FATES, USED
 from dspur.study.run import Run
 from dspur.study.trait import Trait
 
@@ -35,8 +35,8 @@ class Record(TypedDict):
 
 def record_of(run: Run, trait: Trait, fates: Array) -> Record:
     """`fates` counts the columns of the run's pass by what became of them."""
-    if run.unwhitened:  # whitening hides why a column was left out
-        fates = run.unwhitened.fates
+    fates = fates.copy()
+    fates[EXCLUDED] += run.shards.p - fates.sum()  # a pass skips long runs of these
     skipped = {fate: int(count) for fate, count in zip(FATES, fates, strict=True) if count}
     if not skipped.pop(FATES[USED], 0):
         counts = ", ".join(f"{count:,} {fate}" for fate, count in skipped.items())

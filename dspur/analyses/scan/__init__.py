@@ -1,6 +1,6 @@
 """Single features against a response, with the study's own family-wise threshold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Unpack
 
 from dspur.analyses.scan import export as exports
@@ -58,31 +58,27 @@ def association_scan(
     results = job.stored
     if destination or not results:
         with job.running() as run:
+            runs: Iterable[Run] = mixed.whitened(run, sex_apart=True)
+            if destination:  # it needs each trait's models again
+                runs = list(runs)
             if not results:
-                results = list(_scan(run, top))
+                results = [result for each in runs for result in _scan(each, top)]
                 job.keep(run, results)
             if destination:
-                exports.write(destination, run, results)
+                exports.write(destination, runs, results)
     return packaged(results, study.several)
 
 
 def _scan(run: Run, top: int) -> Iterator[AssociationScan]:
-    """All traits share one pass, unless each has a mixed model of its own."""
-    for shared in map(run.alone, run.traits) if run.study.kinship else [run]:
-        parts = mixed.by_chromosome(shared)
-        first = next(parts)  # it stands for all in the checks
-        found = [scan_traits(first, top), *(scan_traits(part, top) for part in parts)]
-        checker = Checker(first)
-        for original, trait, *maxima in zip(shared.traits, first.traits, *found, strict=True):
-            yield _judge(shared.alone(original), first, trait, Maxima.merged(maxima), checker)
+    checker = Checker(run)
+    for trait, maxima in zip(run.traits, scan_traits(run, top), strict=True):
+        yield _judge(run, trait, maxima, checker)
 
 
-def _judge(
-    original: Run, run: Run, trait: Trait, maxima: Maxima, checker: Checker
-) -> AssociationScan:
+def _judge(run: Run, trait: Trait, maxima: Maxima, checker: Checker) -> AssociationScan:
     study, alpha = run.study, run.study.alpha
     null = null_of(run, trait, maxima.replicates, maxima.profile.fates)
-    hits = hit_table(original, maxima, null)
+    hits = hit_table(run, trait, maxima, null)
     leading = hits["column"].to_numpy()
     refuse_copy(run, trait, leading)
     evidence = Evidence.of(null, abs(hits["correlation"].iloc[0]))

@@ -24,9 +24,12 @@ def allele_counts(alleles: Array) -> Array:
 
 
 def is_haploid(alleles: Array) -> Array:
-    """A lone unknown allele says nothing of ploidy: it is how many files write any missing call."""
-    called = alleles[..., 0] >= 0
-    return called if alleles.shape[-1] == 1 else called & (alleles[..., 1] == _PADDING)
+    """Of variants × samples × copies, or of one variant.
+
+    Many files write any missing call as a lone dot, so that is haploid only beside haploid calls.
+    """
+    lone = (alleles[..., 1:2] == _PADDING).all(axis=-1)
+    return lone & (lone & (alleles[..., 0] >= 0)).any(axis=-1, keepdims=True)
 
 
 def as_floats(counts: Array) -> Array:

@@ -17,6 +17,7 @@ from dspur.data.files import File, extra
 from dspur.data.formats.calls import QUALITY_FIELDS
 from dspur.data.lines import Lines, pieces
 from dspur.data.sources import Source
+from dspur.data.views import picked
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array, Block, Packed, unpack
 
@@ -71,18 +72,6 @@ class Pgen(Source):
         return np.where(dosages < 0, np.float32(np.nan), 2 - dosages).T
 
 
-class Subset(Source):
-    """Some columns of another source."""
-
-    def __init__(self, source: Source, columns: Array) -> None:
-        self.source, self.columns = source, columns
-        self.shape = source.shape[0], len(columns)
-        self.dtype, self.packed, self.files = source.dtype, source.packed, source.files
-
-    def read(self, start: int, stop: int) -> Block:
-        return self.source.take(self.columns[start:stop])
-
-
 def read_fileset(file: File) -> Design:
     """The fileset that `file` belongs to."""
     files = calls, sites, people = _members(file)
@@ -98,7 +87,7 @@ def read_fileset(file: File) -> Design:
     if signed:
         placed = np.concatenate([table["position"] >= 0 for table in read_variants(sites)])
         if not placed.all():
-            source = Subset(source, np.flatnonzero(placed))
+            source = picked(source, np.flatnonzero(placed))
             reader = functools.partial(_placed_variants, sites)
             notes.append(f"Variants left out for a negative position: {count - placed.sum():,}.")
     labels = Features(source.shape[1], [reader])
