@@ -21,7 +21,7 @@ def sex_covariates(run: Run, trait: Trait) -> Array:
         return np.empty((layout.n, 0))
     codes = sex[layout.rows]
     added = layout.given(codes == np.unique(codes)[:, None]).basis[:, layout.basis.shape[1] :]
-    is_the_response = np.square(trait.response @ added).sum() > 1 - 1e-9
+    is_the_response = not all(contrast.length for contrast in trait.given(added.T).contrasts)
     return added[:, :0] if is_the_response else added
 
 
@@ -43,7 +43,8 @@ def unknown_sex_notes(run: Run, trait: Trait) -> list[str]:
     heterozygous = (np.abs(values - 1) < 0.5).sum(axis=0)
     looks_male = heterozygous <= 0.25 * np.quantile(heterozygous, 0.9)
     (unit,), _ = trait.layout.standardise(looks_male[None])
-    if nominal_pvalue(unit @ trait.response, trait.layout.freedom) > _FOLLOWS:
+    r = max(abs(unit @ contrast.response) for contrast in trait.contrasts)
+    if nominal_pvalue(r, trait.layout.freedom) > _FOLLOWS:
         return []
     return [
         "The response differs by sex, as far as the calls on X show it, but no sex was given, so "

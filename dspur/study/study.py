@@ -1,17 +1,21 @@
 """A study: the design and a trait for each response, checked and frozen before any long work."""
 
+import os
 import secrets
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dspur.data import exporting
 from dspur.data.design import Design
+from dspur.data.files import File
 from dspur.errors import InputError, option
 from dspur.nulls import NULLS, Multiplier, Null, Permutation, Wild
 from dspur.options.keywords import completed, recorded
 from dspur.options.option import MOST_SIZE, one_of, whole
 from dspur.options.sets import Options
+from dspur.options.shared import Location
 from dspur.study.genome import Genome, with_variants
 from dspur.study.inputs import Inputs, read_inputs
 from dspur.study.kinship import Kinship, kinship_of
@@ -59,6 +63,14 @@ class Study:
         """The same study with other nulls. Its results say why."""
         traits = tuple(trait.noting(why) for trait in self.traits)
         return replace(self, null_types=null_types, traits=traits)
+
+    def destination(self, export: Location, *more_inputs: object) -> File:
+        """A table to write, which must not be one of the study's own files."""
+        given = [getattr(value, "path", value) for value in (*more_inputs, *self.options.values())]
+        inputs = [File.at(value) for value in given if isinstance(value, str | os.PathLike)]
+        file = File.at(export)
+        exporting.require_writable(file, [*self.design.source.files, *inputs])
+        return file
 
     def size(self, name: str, size: int | None, usual: int = 1) -> int:
         """A checked model size. None is `usual`, or less if there are few samples or features."""

@@ -10,7 +10,15 @@ from dspur.study.marginals import Marginals
 from dspur.verdicts.null import NullDistribution
 
 # These columns go first on a page, because a wide table scrolls.
-_LEADING = ("feature", "chromosome", "position", "correlation", "pvalue", "pvalue_adjusted")
+_LEADING = (
+    "feature",
+    "chromosome",
+    "position",
+    "class",
+    "correlation",
+    "pvalue",
+    "pvalue_adjusted",
+)
 
 
 def feature_table(

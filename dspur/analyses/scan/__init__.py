@@ -11,7 +11,7 @@ from dspur.options.option import whole
 from dspur.options.sets import ScanOptions
 from dspur.options.shared import Location
 from dspur.report.text import percent
-from dspur.study import mixed
+from dspur.study import marginals, mixed
 from dspur.study.outcomes import FAMILIES
 from dspur.study.run import Run
 from dspur.study.study import prepare
@@ -53,7 +53,7 @@ def association_scan(
     """
     study = prepare(X, y, options, n_resamples=RESAMPLES, min_mac=MIN_MAC, families=FAMILIES)
     top = min(whole("top", top, 1, 10**7), study.design.shape[1])
-    destination = None if export is None else exports.destination(export, study, y)
+    destination = None if export is None else study.destination(export, y)
     job = Job(study, AssociationScan, {"top": top})
     results = job.stored
     if destination or not results:
@@ -81,15 +81,16 @@ def _judge(run: Run, trait: Trait, maxima: Maxima, checker: Checker) -> Associat
     hits = hit_table(run, trait, maxima, null)
     leading = hits["column"].to_numpy()
     refuse_copy(run, trait, leading)
+    contrast = marginals.strongest_contrast(run, trait, leading[0])
     evidence = Evidence.of(null, abs(hits["correlation"].iloc[0]))
     count = int(hits["significant"].sum())
     passing = "1 feature passes" if count == 1 else f"{count:,} features pass"
     bar = f"the threshold that noise exceeds in {percent(alpha)} of such scans."
     verdict = decide(
         study,
-        trait,
+        contrast,
         evidence,
-        checker.check(trait, leading, evidence.pvalues),
+        checker.check(contrast, leading, evidence.pvalues),
         significant=Answer(BEATS, f"{passing} {bar}"),
         otherwise=Answer(CHANCE, f"No feature passes {bar}"),
     )
@@ -98,11 +99,11 @@ def _judge(run: Run, trait: Trait, maxima: Maxima, checker: Checker) -> Associat
         threshold=threshold,
         threshold_interval=null.quantile_interval(1 - alpha),
         threshold_pvalue=float(null.nominal_pvalue(threshold)),
-        bonferroni=alpha / null.n_tested,
+        bonferroni=alpha / (null.n_tested * len(trait.contrasts)),
         hits=hits,
         peaks=peak_table(maxima.profile, study.design.labels),
         histogram=maxima.profile.histogram,
-        envelope=checker.envelope(trait),
+        envelope=checker.envelope(contrast),
         **verdict,
         **null.record(),
     )

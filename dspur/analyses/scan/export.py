@@ -8,25 +8,13 @@ import pandas as pd
 from dspur.analyses.scan.result import AssociationScan
 from dspur.data import exporting
 from dspur.data.files import File
-from dspur.data.opening import is_path
 from dspur.kernels.panels import FATES
-from dspur.options.shared import Location
 from dspur.study import marginals
 from dspur.study.run import Run
-from dspur.study.study import Study
 from dspur.study.trait import Trait
 from dspur.verdicts.features import feature_table
 
 _STATUSES = np.array(["tested", *FATES[1:]], object)
-
-
-def destination(export: Location, study: Study, y: object) -> File:
-    """The file to write, which must not be one of the study's own."""
-    given = [getattr(value, "path", value) for value in (y, *study.options.values())]
-    inputs = [File.at(value) for value in given if is_path(value)]  # type: ignore[arg-type]
-    file = File.at(export)
-    exporting.require_writable(file, [*study.design.source.files, *inputs])
-    return file
 
 
 def write(file: File, runs: Iterable[Run], results: Sequence[AssociationScan]) -> None:
@@ -34,7 +22,8 @@ def write(file: File, runs: Iterable[Run], results: Sequence[AssociationScan]) -
     tables = (
         table
         for (run, trait), result in zip(traits, results, strict=True)
-        for table in _every_feature(run, trait, result)
+        for contrast in trait.contrasts
+        for table in _every_feature(run, contrast, result)
     )
     exporting.write(file, tables)
 

@@ -14,6 +14,7 @@ from dspur.study.run import Run
 from dspur.study.trait import Trait
 from dspur.verdicts.features import feature_table
 from dspur.verdicts.null import NullDistribution
+from dspur.verdicts.replicates import over_classes, profile_over_classes
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,18 @@ class Maxima:
 def scan_traits(run: Run, top: int) -> list[Maxima]:
     """One pass for all the run's traits."""
     requests = [
-        [Request(trait.observed, keep=top, profile=True), *run.requests(run.study.nulls(trait))]
+        [Request(each.observed, keep=top, profile=True), *run.requests(run.study.nulls(each))]
         for trait in run.traits
+        for each in trait.contrasts
     ]
+    scans = iter(run.scan(requests, "Scanning"))
     found = []
-    for trait, (profile, *nulls) in zip(run.traits, run.scan(requests, "Scanning"), strict=True):
+    for trait in run.traits:
+        own = [next(scans) for _ in trait.contrasts]
+        profile = profile_over_classes([tops[0] for tops in own])
+        replicates = over_classes([null.correlations for null in tops[1:]] for tops in own)
         leaders = marginals.exact(run, trait, profile.columns[profile.columns >= 0])
-        found.append(Maxima(profile, leaders, [null.correlations for null in nulls]))
+        found.append(Maxima(profile, leaders, replicates))
     return found
 
 

@@ -17,6 +17,7 @@ _SHOWN = (
     "feature",
     "chromosome",
     "position",
+    "class",
     "correlation",
     "beta",
     "se",
