@@ -1,0 +1,144 @@
+"""Each of many phenotypes against its nearby variants: cis-QTL mapping."""
+
+import itertools
+import numbers
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Unpack
+
+import numpy as np
+
+from dspur.analyses.cis.counting import Tally, boundary, undecided
+from dspur.analyses.cis.export import write_pairs
+from dspur.analyses.cis.genes import Gene, Genome
+from dspur.analyses.cis.groups import with_genes
+from dspur.analyses.cis.result import CisScan
+from dspur.analyses.cis.rounds import Finding, count_genes
+from dspur.analyses.cis.signals import independent_signals
+from dspur.analyses.cis.sweep import Nulls
+from dspur.analyses.cis.tables import Tables
+from dspur.analyses.scan.export import destination
+from dspur.errors import InputError, counted, option
+from dspur.options.cis import CisOptions
+from dspur.options.keywords import with_options
+from dspur.options.option import MOST_RESAMPLES, whole
+from dspur.options.shared import Location
+from dspur.study.study import prepare
+from dspur.verdicts.fdr import qvalues
+from dspur.verdicts.jobs import Job
+from dspur.verdicts.records import versions
+
+
+@with_options
+def cis_scan(
+    X: object,
+    phenotypes: object,
+    *,
+    window: int = 1_000_000,
+    fdr: float = 0.05,
+    groups: object = None,
+    independent: bool = False,
+    export: Location | None = None,
+    **options: Unpack[CisOptions],
+) -> CisScan:
+    """Test each phenotype against the variants near it, and find the genes that have a QTL.
+
+    Parameters
+    ----------
+    X
+        The genotypes: anything that `dspur.open` takes, with chromosomes and positions.
+    phenotypes
+        A BED with four or six leading columns and then the samples, or a table of that shape.
+    window
+        How many bases before a phenotype's start, and after its end, a variant may lie.
+    fdr
+        The false discovery rate among genes.
+    groups
+        Each phenotype's gene, to test the best of a gene's junctions or probes: a mapping, a
+        table or file of two columns, or the name of one of the BED's leading columns.
+    independent
+        Also find each significant gene's conditionally independent signals.
+    export
+        A .parquet (or .tsv or .csv) file to which every pair is written.
+    """
+    window = whole("window", window, 0, 10**10)
+    if not (isinstance(fdr, numbers.Real) and 0 < fdr < 1):
+        raise InputError(f"{option('fdr')} must lie between 0 and 1, not {fdr!r}.")
+    adjust = partial(with_genes, groups=groups)
+    study = prepare(X, phenotypes, options, adjust=adjust, skip_unusable=True)
+    if any(null.in_time_order for null in study.null_types):
+        raise InputError(f"{option('method', study.methods[0])} is for time series, not for genes.")
+    file = None if export is None else destination(export, study, phenotypes)
+    places = study.inputs.places
+    assert places is not None
+    genome = Genome.of(study.design, places, window)
+    grouped = groups is not None
+    own = {"window": window, "fdr": fdr, "groups": grouped, "independent": bool(independent)}
+    job = Job(study, CisScan, own, [genome.key, places.to_csv()])
+    results = job.stored
+    if file or not results:
+        with job.running() as run:
+            tables = Tables(run, places, grouped)
+            genes = genome.genes(tables.traits, tables.numbers)
+            if not results:
+                results = [_scan(tables, genome, genes, fdr, independent)]
+                job.keep(run, results)
+            if file:
+                write_pairs(file, tables, genome, genes)
+    return results[0]
+
+
+def _scan(
+    tables: Tables, genome: Genome, genes: Sequence[Gene], fdr: float, independent: bool
+) -> CisScan:
+    run, study = tables.run, tables.run.study
+    empty = Tally.empty(len(study.null_types), study.n_resamples, fdr)
+    nulls = Nulls(study.null_types, study.seed, empty)
+    findings = count_genes(run, genome, genes, nulls, fdr)
+    if not findings:
+        raise InputError(
+            "No phenotype can be tested: every variant in a window is constant or filtered out."
+        )
+    qvals = qvalues([finding.tally.pvalue for finding in findings])
+    level = boundary(qvals, fdr)
+    discoveries = list(itertools.compress(findings, qvals <= fdr))
+    signals = None
+    if independent:
+        signals = tables.signals(independent_signals(run, genome, discoveries, nulls, level))
+    return CisScan(
+        genes=tables.genes(genome, findings, qvals, level),
+        pairs=tables.significant_pairs(discoveries, level),
+        independent=signals,
+        threshold_pvalue=level,
+        n_samples=max(finding.gene.layout.n for finding in findings),
+        n_features=run.shards.p,
+        notes=list(_notes(findings, fdr, study.methods)),
+        seed=study.seed,
+        options=dict(run.settings),
+        versions=versions(),
+    )
+
+
+def _notes(findings: Sequence[Finding], fdr: float, methods: Sequence[str]) -> Iterator[str]:
+    """What holds for every phenotype, and what the tables alone would not make plain."""
+    traits = [each.trait for finding in findings for each in finding.gene.phenotypes]
+    shared = set.intersection(*(set(trait.notes) for trait in traits))
+    yield from (note for note in traits[0].notes if note in shared)
+    sizes = [trait.layout.n for trait in traits]
+    if min(sizes) < max(sizes):
+        yield f"Missing values leave the phenotypes {min(sizes):,} to {max(sizes):,} samples each."
+    tallies = [finding.tally for finding in findings]
+    if unresolved := len(undecided(tallies, fdr)):
+        yield (
+            f"{MOST_RESAMPLES:,} replicates, the most there can be, leave the p-value of "
+            f"{counted(unresolved, 'gene')} rough or too high at this false discovery rate."
+        )
+    n_found = np.count_nonzero(qvalues([tally.pvalue for tally in tallies]) <= fdr)
+    for method, pvalues in zip(methods, np.transpose([t.pvalues for t in tallies]), strict=True):
+        alone = int(np.sum(qvalues(pvalues) <= fdr))
+        if alone > 1.25 * n_found + 2:
+            yield (
+                f"The {method} null alone would pass {counted(alone, 'gene')}. Nulls disagree "
+                "where noise is skewed or uneven, or variants are rare: try "
+                f"{option('rank_normal', True)} or {option('maf', 0.05)}."
+            )
