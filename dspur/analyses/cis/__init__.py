@@ -17,7 +17,6 @@ from dspur.analyses.cis.rounds import Finding, count_genes
 from dspur.analyses.cis.signals import independent_signals
 from dspur.analyses.cis.sweep import Nulls
 from dspur.analyses.cis.tables import Tables
-from dspur.analyses.scan.export import destination
 from dspur.errors import InputError, counted, option
 from dspur.options.cis import CisOptions
 from dspur.options.keywords import with_options
@@ -68,7 +67,7 @@ def cis_scan(
     study = prepare(X, phenotypes, options, adjust=adjust, skip_unusable=True)
     if any(null.in_time_order for null in study.null_types):
         raise InputError(f"{option('method', study.methods[0])} is for time series, not for genes.")
-    file = None if export is None else destination(export, study, phenotypes)
+    file = None if export is None else study.destination(export, phenotypes, groups)
     places = study.inputs.places
     assert places is not None
     genome = Genome.of(study.design, places, window)
