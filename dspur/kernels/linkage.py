@@ -8,31 +8,32 @@ _STEPS = 500
 
 
 def r_squared(lead: Array, others: Array) -> Array:
-    """Of `lead` with each row of `others`, over the samples in which both are present.
+    """Of `lead` with each column of `others`, over the samples in which both are present.
 
     Between hard calls it is the r² of haplotypes, as in PLINK's --clump. Otherwise it is the
     squared correlation of the values.
     """
-    present = ~np.isnan(others) & ~np.isnan(lead)
-    a, b = np.where(present, lead, 0), np.where(present, others, 0)
-    counts = np.maximum(present.sum(axis=1), 1)
-    mean_a, mean_b = a.sum(axis=1) / counts, b.sum(axis=1) / counts
-    product = _dots(a, b) / counts
-    variances = (_dots(a, a) / counts - mean_a**2) * (_dots(b, b) / counts - mean_b**2)
+    dtype = np.result_type(others.dtype, np.float32)
+    is_present = (lead == lead).astype(dtype)
+    a = np.nan_to_num(lead).astype(dtype)
+    present = others == others
+    b = np.where(present, others, dtype.type(0))
+    counts, sum_a, squares_a = np.array([is_present, a, a * a]) @ present.astype(dtype)
+    sum_b, products = np.array([is_present, a]) @ b
+    squares_b = is_present @ (b * b)
+    unphased = (a == 1).astype(dtype) @ (b == 1).astype(dtype)
+    sums = np.array([sum_a, sum_b, products, unphased, squares_a, squares_b], np.float64)
+    means = sums / np.maximum(counts, 1)
+    mean_a, mean_b, product, _, square_a, square_b = means
+    variances = (square_a - mean_a**2) * (square_b - mean_b**2)
     found = (product - mean_a * mean_b) ** 2 / np.where(variances > 0, variances, np.inf)
-    called = (variances > 0) & _are_calls(b) & _are_calls(a)
-    unphased = ((a == 1) & (b == 1)).sum(axis=1) / counts
-    moments = (part[called] / 2 for part in (mean_a, mean_b, product, unphased))
-    found[called] = _haplotype_r_squared(*moments)
+    called = (variances > 0) & _are_calls(a) & _are_calls(b)
+    found[called] = _haplotype_r_squared(*means[:4, called] / 2)
     return np.minimum(found, 1)
 
 
-def _dots(a: Array, b: Array) -> Array:
-    return np.einsum("ij,ij->i", a, b)
-
-
 def _are_calls(values: Array) -> Array:
-    return ((values == 0) | (values == 1) | (values == 2)).all(axis=1)
+    return ((values == 0) | (values == 1) | (values == 2)).all(axis=0)
 
 
 def _haplotype_r_squared(p: Array, q: Array, product: Array, unphased: Array) -> Array:

@@ -10,6 +10,7 @@ from dspur.errors import InputError, listed, option
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout
 from dspur.kernels.likelihoods.regression import JointFit
+from dspur.kernels.tails import neg_log10_pvalue
 from dspur.options.sets import Options
 from dspur.study.inputs import Response
 from dspur.study.outcomes.base import FitPlot, Outcome, Scanned
@@ -61,12 +62,14 @@ class LeastSquares(Outcome):
 def regression(
     r: Array, length: Array, response_length: Array | float, freedom: Array | int
 ) -> dict[str, Array]:
-    """`beta`, `se` and `pvalue`, from correlations and the lengths of the two residuals."""
+    """`beta`, `se` and the p-value, from correlations and the lengths of the two residuals."""
     scale = response_length / np.where(length > 0, length, np.nan)
+    pvalue = nominal_pvalue(r, freedom)
     return {
         "beta": r * scale,
         "se": scale * np.sqrt((1 - r * r) / (freedom - 1)),
-        "pvalue": nominal_pvalue(r, freedom),
+        "pvalue": pvalue,
+        "neg_log10_pvalue": neg_log10_pvalue(pvalue, r, freedom),
     }
 
 
