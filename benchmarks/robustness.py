@@ -17,7 +17,7 @@ from dspur.data.sources import Dense
 SEVERAL = 20  # responses in one call, where they do not shape the design
 
 
-def row(name, runs, study, **settings):
+def row(name, runs, study, /, **settings):
     return name, runs, functools.partial(study, **settings)
 
 

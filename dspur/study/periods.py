@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dspur.data.dates import YEARS, dates, strays
 from dspur.data.design import as_text
+from dspur.data.tables.dates import YEARS, dates, strays
+from dspur.data.tables.names import TIME
 from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array
 from dspur.study.inputs import Inputs
 
-_TIME = re.compile(r"t|.*(date|time|year|quarter|month|week|day|period|wave|visit).*")
+# Looser than TIME, since a sample ID cannot be a survival time or a birthday.
+_TIME_ID = re.compile(r"t|.*(date|time|year|quarter|month|week|day|period|wave|visit).*")
 _LONGEST_HOLIDAY = 5  # days from one trading day to the next
 
 
@@ -55,10 +57,11 @@ def _from_ids(inputs: Inputs, strict: bool) -> Periods | None:
     if design.ids is None or design.numbered:
         return None
     ids = {str(name): pd.Index(column) for name, column in design.ids.items()}
-    if len(ids) == 2 and all(map(_names_time, ids)):  # a year and a month, say
-        first, second = ids.values()
-        ids = {"date": first + " " + second}
     named = {name: labels for name, labels in ids.items() if _names_time(name)}
+    if len(named) > 1:  # a year and a month, say
+        first, *rest = (ids.pop(name) for name in named)
+        named = {"date": first.str.cat(rest, sep=" ")}
+        ids |= named
     found = {
         name: column
         for name, labels in (named or ids).items()
@@ -100,7 +103,7 @@ def _from_columns(inputs: Inputs) -> Periods | None:
     """Dates from a column that is named for time and that, with the units, identifies the rows."""
     found = {}
     for name, cells in [*inputs.unused.items(), *inputs.covariates.items()]:
-        if not _names_time(str(name)) or pd.isna(cells).any():
+        if not TIME.fullmatch(str(name)) or pd.isna(cells).any():
             continue
         column = _read(pd.Index(as_text(cells)), str(name))
         if column and (units := _units(column, _groups(inputs))) is not None:
@@ -152,7 +155,7 @@ def _repeated(name: str, labels: pd.Index) -> InputError:
 
 
 def _names_time(name: str) -> bool:
-    return bool(_TIME.fullmatch(name.casefold()))
+    return bool(_TIME_ID.fullmatch(name.casefold()))
 
 
 def _read(labels: pd.Index, name: str) -> Dates | None:

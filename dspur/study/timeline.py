@@ -86,6 +86,12 @@ class Timeline:
         return self._rows_after(-1)
 
     @cached_property
+    def elapsed(self) -> Array:
+        """The periods since each row's unit began."""
+        steps = pd.Series(self.periods.steps)
+        return (steps - steps.groupby(self.periods.units).transform("min")).to_numpy()
+
+    @cached_property
     def difference(self) -> Difference | None:
         """What to map over the design's blocks."""
         return Difference(self.previous, self.differences) if self.differences else None

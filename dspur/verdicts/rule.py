@@ -5,17 +5,22 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
+import numpy as np
+
 from dspur.errors import option
 from dspur.nulls import Null, Permutation
+from dspur.study.outcomes import LeastSquares
 from dspur.study.study import Study
 from dspur.study.trait import Trait
-from dspur.verdicts.checks import Check
+from dspur.verdicts.advice import try_one
+from dspur.verdicts.checks import Check, diffuse, noise_size
 from dspur.verdicts.null import NullDistribution
 
 BEATS = "beats chance"
 CHANCE = "chance"
 INCONCLUSIVE = "inconclusive"
 _CLEARLY = 5  # times as large: two p-values on opposite sides of alpha that are not just unlucky
+_FEW_UNITS = 12
 
 
 @dataclass(frozen=True)
@@ -81,9 +86,10 @@ def decide(
     if objections and not doubts:
         doubts = objections(is_significant)
     answer = significant if is_significant else otherwise
+    remarks = _noted(checks, noise_size.NAME, diffuse.NAME)
     return Verdict(
         verdict=INCONCLUSIVE if doubts else answer.verdict,
-        reasons=doubts or [answer.reason],
+        reasons=doubts or [answer.reason, *remarks],
         pvalue=evidence.pvalue,
         pvalue_interval=evidence.null.interval_of(evidence.pvalues),
         pvalues=evidence.pvalues,
@@ -105,57 +111,80 @@ def _doubts(study: Study, trait: Trait, evidence: Evidence, checks: Sequence[Che
     if evidence.pvalue <= alpha:
         return failed
     for null in study.nulls(trait):
-        if shortage := _shortage(null, evidence, alpha):
+        if shortage := _shortage(study, null, evidence):
             return [shortage]
     lowest = min(pvalues, key=pvalues.__getitem__)
-    if pvalues[lowest] <= alpha and evidence.pvalue >= _CLEARLY * pvalues[lowest]:
-        return [f"The two nulls disagree. {_disagreement(lowest)}", *failed]
+    disagree = pvalues[lowest] <= alpha and evidence.pvalue >= _CLEARLY * pvalues[lowest]
+    if disagree and not _noted(checks, noise_size.NAME):
+        return [f"The two nulls disagree. {_disagreement(study, trait, lowest)}", *failed]
     return []
 
 
-def _shortage(null: Null, evidence: Evidence, alpha: float) -> str:
+def _noted(checks: Sequence[Check], *names: str) -> list[str]:
+    return [check.finding for check in checks if check.name in names and not check.passed]
+
+
+def _shortage(study: Study, null: Null, evidence: Evidence) -> str:
     """Why this null could not have reached alpha, if it could not."""
-    count = len(evidence.null.samples[null.name])
-    tied = evidence.pvalues[null.name] > max(alpha, 1.5 / (count + 1))
-    if (tied and null.name in evidence.unbeaten) or null.log_arrangements() < -math.log(alpha):
-        exchange = null.exchange
-        if (
-            isinstance(null, Permutation)
-            and exchange.clusters is not None
-            and len(exchange.kinds) > 2
-        ):
-            remedy = (
-                "A cluster changes places only with one of its own size. "
-                f"Use {option('method', 'wild')}, which takes any sizes but is approximate, or "
-                "make one row of each cluster."
-            )
-        else:
-            remedy = (
-                "Use more samples, larger strata or more clusters, or leave out very rare "
-                f"features with {option('min_mac', ...)}."
-            )
+    alpha, count = study.alpha, len(evidence.null.samples[null.name])
+    if _too_coarse(null, evidence, alpha):
         return (
             f"The {null.name} null has too few distinct replicates to reach alpha = {alpha:g}: "
-            f"even the best possible fit would be matched too often. {remedy}"
+            f"even the best possible fit would be matched too often. {_finer(study, null)}"
         )
     if (count + 1) * alpha < 1 - 1e-9:
         return (
             f"{count} replicates are too few to reach alpha = {alpha:g}. "
-            f"Use {option('n_resamples', math.ceil(10 / alpha))} or more."
+            f"Ask for {math.ceil(10 / alpha):,} or more."
         )
     return ""
 
 
-def _disagreement(lowest: str) -> str:
+def _too_coarse(null: Null, evidence: Evidence, alpha: float) -> bool:
+    best = evidence.null.samples[null.name][:, 0]
+    often = max(alpha, 1.5 / (len(best) + 1))
+    if null.name in evidence.unbeaten and evidence.pvalues[null.name] > often:
+        return True
+    if null.log_arrangements() < -math.log(alpha):
+        return True
+    # Mirror images and like clusters tie too. With so few units, replicates include the best fit.
+    tied = np.mean(best >= best.max() * (1 - 1e-5))
+    return null.exchange.n_units <= _FEW_UNITS and bool(tied > often)
+
+
+def _finer(study: Study, null: Null) -> str:
+    exchange = null.exchange
+    if exchange.clusters is None:
+        if exchange.n_units <= _FEW_UNITS:
+            return "It takes more samples: four against four, or six pairs, at 0.05."
+        if len(exchange.strata) > 2:
+            return "Use more samples or larger strata, or leave out very rare features."
+        return "Use more samples, or leave out very rare features."
+    if isinstance(null, Permutation) and len(exchange.kinds) > 2:
+        wild = try_one(study, {"method": "wild"}, "Use the wild null.")
+        return (
+            f"A cluster changes places only with one of its own size. {wild} That takes any sizes "
+            "but is approximate. Or make one row of each cluster."
+        )
+    return "It takes more clusters."
+
+
+def _disagreement(study: Study, trait: Trait, lowest: str) -> str:
     if lowest == Permutation.name:
+        few = "the carriers of a rare variant" if study.design.genotypes else "outliers"
         return (
             "The permutation null finds a signal and the wild null does not. Either the noise "
             "varies in size from sample to sample, which fools permutations, or the fit rests on "
-            "a few samples, such as the carriers of a rare variant. Plot the response against the "
-            f"features; if its spread is even, use {option('method', 'permutation')}."
+            f"a few samples, such as {few}. Plot the response against the features; if its spread "
+            f"is even, use {option('method', 'permutation')}."
         )
+    remedies: dict[str, object] = {}
+    if isinstance(trait.outcome, LeastSquares):
+        remedies["rank_normal"] = True
+    if study.design.genotypes and not study.recorded.get("min_mac"):
+        remedies["min_mac"] = 20
+    advice = try_one(study, remedies, "Leave out the features that only a few samples have.")
     return (
         "The wild null finds a signal and the permutation null does not. Outliers or rare values "
-        f"probably dominate the permutations. Try {option('rank_normal', True)}, or leave out rare "
-        f"variants with {option('min_mac', 20)}, and repeat the selection on the same footing."
+        f"probably dominate the permutations. {advice} Repeat any selection on the same footing."
     )

@@ -55,14 +55,29 @@ def test_culprits_are_named():
     assert result.culprits and all(100 <= column < 150 for column in result.culprits)
     single = dspur.exogeneity_test(*model(1, weak=0.5), TRUE, rng=1)
     assert single.verdict == "inconclusive" and single.culprits == [5]
+    assert "test again" in single.reasons[0]
 
 
-def test_a_fit_that_absorbs_the_evidence_is_inconclusive():
+def test_every_culprit_is_counted():
+    result = dspur.exogeneity_test(*model(1, endogenous=50, rho=0.6), TRUE, rng=1)
+    assert sorted(result.culprits) == list(range(100, 150)) and "42 more" in str(result)
+
+
+def test_the_words_fit_the_number_of_culprits():
+    results = [dspur.exogeneity_test(*model(s, 100, rho=0.13), TRUE, rng=1) for s in range(6)]
+    few = [r for r in results if r.verdict == "rejected" and len(r.culprits) <= 2]
+    assert few and not any("no one or two" in result.reasons[0] for result in few)
+
+
+def test_a_fit_that_absorbs_the_evidence_is_pruned():
     X, y = model(2, endogenous=50)
     lasso = Lasso(0.12).fit(X, y)
-    for fit in ({"y": y, "selected": lasso}, {"residuals": y - lasso.predict(X)}):
-        result = dspur.exogeneity_test(X, rng=1, **fit)
-        assert result.verdict == "inconclusive" and "no room" in result.reasons[0]
+    result = dspur.exogeneity_test(X, y, lasso, rng=1)
+    assert result.verdict == "rejected" and "pruned form" in result.reasons[0]
+    assert sorted(result.selected) == TRUE
+    assert sorted(result.selected + result.dropped) == np.flatnonzero(lasso.coef_).tolist()
+    result = dspur.exogeneity_test(X, residuals=y - lasso.predict(X), rng=1)
+    assert result.verdict == "inconclusive" and "no room" in result.reasons[0]
     assert (
         dspur.exogeneity_test(X, residuals=reference.residuals(y, X[:, TRUE]), rng=1).verdict
         == "rejected"

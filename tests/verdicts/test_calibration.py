@@ -43,7 +43,9 @@ def test_level_with_rows_of_unequal_scale(rng):
     scale = np.exp(0.6 * rng.standard_normal((200, 1)))
     X, responses = scale * rng.standard_normal((200, 300)), scale * rng.standard_normal((200, RUNS))
     assert passes(X, responses) <= at_most(RUNS)
-    assert passes(X, responses[:, :30], method="permutation") > 15
+    found, results = verdicts(X, responses[:, :30], method="permutation")
+    assert sum(result.pvalue <= 0.05 for result in results) > 15
+    assert not (found == "beats chance").any()
 
 
 def test_level_with_a_risk_group(rng):
@@ -63,7 +65,7 @@ def test_clusters(rng):
     cluster = np.repeat(np.arange(50), 4)[rng.permutation(200)]
     X = rng.standard_normal((200, 150)) + 1.5 * rng.standard_normal((50, 150))[cluster]
     noise = rng.standard_normal((200, RUNS)) + 1.5 * rng.standard_normal((50, RUNS))[cluster]
-    assert passes(X, noise[:, :30]) > 20
+    assert passes(X, noise[:, :30]) <= 2
     assert passes(X, noise, clusters=cluster) <= at_most(RUNS)
     assert passes(X, noise[:, :20] + X[:, :1], clusters=cluster) >= 18
 
@@ -90,7 +92,7 @@ def test_clusters_of_all_sizes_are_sent_to_the_wild_null(rng):
     X = rng.standard_normal((len(donor), 30)) + rng.standard_normal((16, 30))[donor]
     X[:, 0] += 4 * (donor % 2)
     result = dspur.discovery_test(X, donor % 2, clusters=donor, rng=1)
-    assert result.verdict == "inconclusive" and "--method wild" in result.reasons[0]
+    assert result.verdict == "inconclusive" and "method='wild'" in result.reasons[0]
     result = dspur.discovery_test(X, donor % 2, clusters=donor, method="wild", rng=1)
     assert result.verdict == "beats chance"
 
@@ -131,7 +133,7 @@ def test_remedies_for_series(rng, remedy):
 def test_blocks_that_are_too_short_are_flagged(rng):
     X, noise = autoregressive(rng, 400, 40, 0.9), autoregressive(rng, 400, 1, 0.9)
     result = dspur.discovery_test(X, noise + 2 * X[:, :1], block_length=10, rng=1)
-    assert result.verdict == "inconclusive" and "--block-length" in result.reasons[0]
+    assert result.verdict == "inconclusive" and "Make them" in result.reasons[0]
 
 
 def test_lag_follows_the_dates_whatever_the_row_order(rng, tmp_path):
@@ -143,7 +145,7 @@ def test_lag_follows_the_dates_whatever_the_row_order(rng, tmp_path):
         frame.set_axis(months.strftime(spelling).rename("date"))[::-1].to_csv(
             tmp_path / "macro.csv"
         )
-        result = dspur.association_scan(tmp_path / "macro.csv", "target", lag=2, rng=1)
+        result = dspur.association_scan(tmp_path / "macro.csv", "target", lag=2, own_lags=0, rng=1)
         assert result.hits["feature"][0] == "c" and result.skipped == {"excluded": 1}
         assert result.hits["correlation"][0] == pytest.approx(truth)
 
@@ -182,7 +184,7 @@ def stratified(rng):
 def test_structure_is_flagged_and_remedied(stratified):
     X, y = stratified
     plain = dspur.association_scan(X, y, rng=1, n_resamples=500)
-    assert plain.verdict == "inconclusive" and "structure or widespread signal" in plain.reasons[0]
+    assert plain.verdict == "inconclusive" and "related or stratified" in plain.reasons[0]
     for remedy in ({"pcs": 2}, {"kinship": "auto"}, {"kinship": np.corrcoef(X - X.mean(axis=0))}):
         assert dspur.association_scan(X, y, rng=1, n_resamples=500, **remedy).verdict == "chance"
         found = dspur.discovery_test(X, y + X[:, 9], rng=1, n_resamples=200, **remedy)

@@ -1,8 +1,8 @@
 """Which features an exogeneity test should fit: too many hide endogeneity, too few mimic it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,8 @@ def strong_model(run: Run, trait: Trait, positions: Array) -> Model:
     r = float(np.quantile(noise.correlations, 0.95))
     bar = _KEEP * r * math.sqrt((trait.layout.freedom - 1) / max(1 - r * r, 1e-12))
     count = min(model.rank, trait.layout.freedom - 2)
-    kept, columns = model.positions[:count], model.columns[:count]
+    kept = model.positions[:count]
+    columns = model.columns[:count]
     while len(kept):
         inverse = np.linalg.inv(columns @ columns.T)
         slopes = inverse @ (columns @ trait.response)
@@ -42,62 +43,42 @@ def strong_model(run: Run, trait: Trait, positions: Array) -> Model:
         ratios = np.abs(slopes) / np.sqrt(np.diag(inverse) * max(variance, 1e-30))
         if ratios.min() > bar:
             break
-        kept, columns = (
-            np.delete(kept, ratios.argmin()),
-            np.delete(columns, ratios.argmin(), axis=0),
-        )
+        kept = np.delete(kept, ratios.argmin())
+        columns = np.delete(columns, ratios.argmin(), axis=0)
     return Model.of(trait, kept, values[pd.Index(positions).get_indexer(kept)])
 
 
-def _look(run: Run, trait: Trait) -> tuple[bool, bool, int]:
-    """Is the largest correlation beyond chance, are the largest few together, and its column."""
-    keep, alpha = max(2, min(_TOGETHER, run.shards.p // 10)), run.study.alpha
+def enough_to_end(run: Run, errors: Trait, leader: int) -> list[int]:
+    """The one or two columns whose return to the model leaves no sign of endogeneity, if any do."""
+    added = [int(leader)]
+    while len(added) <= 2:
+        errors = errors.given(run.columns(errors, np.array(added[-1:])))
+        if errors.layout.freedom < 2 or not errors.length:
+            return added
+        suspect = _next_suspect(run, errors)
+        if suspect is None:
+            return added
+        added.append(suspect)
+    return []
+
+
+def _next_suspect(run: Run, trait: Trait) -> int | None:
+    """The most correlated column, if it is beyond chance alone or with the next few."""
+    keep = max(2, min(_TOGETHER, run.shards.p // 10))
+    alpha = run.study.alpha
     resamples = min(run.study.n_resamples, max(RESAMPLES, math.ceil(20 / alpha)))
     requests = [Request(trait.observed), *run.requests(run.study.nulls(trait), resamples)]
     requests = [replace(request, keep=keep) for request in requests]
     ((observed, *tops),) = run.scan([requests], "Adding back culprits")
 
-    def beyond(measure: Any) -> bool:
-        mine = measure(observed.correlations**2, axis=1)[0] * (1 - 1e-5)
-        return all(
-            (1 + np.sum(measure(top.correlations[1:] ** 2, axis=1) >= mine)) / len(top.keys)
-            <= alpha
-            for top in tops
-        )
+    def beyond(summary: Callable[..., Array]) -> bool:
+        own = summary(observed.correlations**2, axis=1)[0] * (1 - 1e-5)
+        matched = [np.sum(summary(top.correlations[1:] ** 2, axis=1) >= own) for top in tops]
+        return all((1 + k) / len(top.keys) <= alpha for k, top in zip(matched, tops, strict=True))
 
-    return beyond(np.max), beyond(np.sum), int(observed.columns[0, observed.keys[0].argmax()])
-
-
-def enough_to_end(run: Run, errors: Trait, leader: int) -> list[int]:
-    """The one or two columns whose return to the model leaves no sign of endogeneity, if any do."""
-    added: list[int] = []
-    for _ in range(2):
-        added.append(int(leader))
-        errors = errors.given(run.columns(errors, np.array(added[-1:])))
-        if errors.layout.freedom < 2 or not errors.length:
-            return added
-        alone, together, leader = _look(run, errors)
-        if not alone and not together:
-            return added
-    return []
-
-
-def absorbed(run: Run, trait: Trait, model: Model) -> list[str]:
-    """A fit that takes in weak features may have taken in the endogenous ones."""
-    strong = strong_model(run, trait, model.positions)
-    if strong.rank == model.rank:
-        return []
-    errors = trait.given(strong.columns)
-    alone, _, leader = _look(run, errors)
-    if not alone or enough_to_end(run, errors, leader):
-        return []
-    return [
-        "Your fit leaves no room to reject: "
-        f"{model.rank - strong.rank} of its features are weak, and "
-        "without them exogeneity is rejected. "
-        "They may be endogenous columns that the fit absorbed. "
-        "Leave out the selection to use dspur's own fit."
-    ]
+    if beyond(np.max) or beyond(np.sum):
+        return int(observed.columns[0, observed.keys[0].argmax()])
+    return None
 
 
 def no_room(seen: Trait, null: NullDistribution, values: Array) -> list[str]:
@@ -109,7 +90,6 @@ def no_room(seen: Trait, null: NullDistribution, values: Array) -> list[str]:
     if not capped and sizes.max() >= min(samples.min() for samples in null.samples.values()):
         return []
     return [
-        "These residuals leave no room to reject: "
-        "the fit that made them has capped their correlations, "
-        "as a LASSO does. Pass the response in their place, to use dspur's own fit."
+        "These residuals leave no room to reject: the fit that made them has capped their "
+        "correlations, as a LASSO does. Pass the response in their place, with the fit's features."
     ]

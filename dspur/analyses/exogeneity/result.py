@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -30,8 +30,8 @@ class Exogeneity(Test, kind="exogeneity"):
         value's 95% Monte Carlo interval.
     gumbel_pvalue
         The analytic p-value of the limit for independent columns, which is only a rough guide.
-    selected
-        The features that were fitted and projected out.
+    selected, dropped
+        The features that were fitted and projected out, and those of yours that were pruned.
     culprits, leaders
         The features beyond the threshold, and a table of the most correlated ones.
     peaks
@@ -43,6 +43,7 @@ class Exogeneity(Test, kind="exogeneity"):
     threshold_interval: list[float]
     gumbel_pvalue: float
     selected: list[str | int]
+    dropped: list[str | int] = field(default_factory=list)
     culprits: list[str | int]
     leaders: pd.DataFrame
     peaks: pd.DataFrame
@@ -53,7 +54,7 @@ class Exogeneity(Test, kind="exogeneity"):
         bar = with_interval(self.threshold, self.threshold_interval)
         yield f"Statistic: T = {self.statistic:.3f}. To reject takes {bar}."
         if self.culprits:
-            yield f"Columns responsible: {names(self.culprits)}."
+            yield f"Columns beyond chance: {names(self.culprits)}."
         yield f"{self.pvalues_line()} The Gumbel limit gives {self.gumbel_pvalue:.2g}."
 
     def aim(self) -> str:
