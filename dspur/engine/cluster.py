@@ -21,8 +21,8 @@ import distributed
 
 import dspur
 import dspur.preload  # this end of a TLS connection needs it too
-from dspur.data.sources import Chunked, SideBySide, Source
-from dspur.engine.copies import Compared
+from dspur.data.sources import Source
+from dspur.engine.copies import ClientFile, Compared, on_disk
 from dspur.errors import RunError, redact
 
 _RETRIES = 5
@@ -123,23 +123,17 @@ class Cluster:
 
     def admit(self, source: Source) -> Source:
         """The source for workers to read. Refuses those that cannot, or have another dspur."""
-        parts = [
-            part if part.in_memory or isinstance(part, Chunked) else Compared(part)
-            for part in (source.parts if isinstance(source, SideBySide) else [source])
-        ]
-        on_disk = [part for part in parts if isinstance(part, Compared)]
-        for who, (problem, differing) in self._retrying(partial(self._probe, on_disk)).items():
+        originals = [ClientFile(part) for part in on_disk(source)]
+        for who, (problem, differing) in self._retrying(partial(self._probe, originals)).items():
             if problem:
                 raise RunError(redact(f"The {who} {problem}"))
-            for part in (on_disk[number] for number in differing):
-                if part.expected_contents is None:
-                    part.allow_copies()
-                if part.expected_contents == part.expected:  # it was the contents that differed
-                    raise RunError(f"The {who} {part.refusal()}")
-        return SideBySide(parts) if isinstance(source, SideBySide) else parts[0]
+            for number in differing:
+                if not originals[number].allow_copies():
+                    raise originals[number].refusal(who)
+        return Compared(source, originals) if originals else source
 
-    def _probe(self, parts: list[Compared]) -> dict[str, tuple[str, list[int]]]:
-        """From each process: what keeps it from the job, and which of `parts` look different."""
+    def _probe(self, originals: list[ClientFile]) -> dict[str, tuple[str, list[int]]]:
+        """From each process: what keeps it from the job, and which files look different."""
 
         # Nested functions travel by value, so they run where dspur is missing.
         def look(pickled: bytes, expected: str) -> tuple[str, list[int]]:
@@ -149,10 +143,11 @@ class Cluster:
                 return f"has {has}, and this is dspur {expected}. Install the same everywhere.", []
             try:
                 mine = pickle.loads(pickled)
-                differing = [number for number, part in enumerate(mine) if not part.matches()]
+                differing = [i for i, file in enumerate(mine) if not file.looks_the_same()]
                 if mine and not differing:
-                    mine[0].read(0, 1)
-                    mine[-1].read(mine[-1].shape[1] - 1, mine[-1].shape[1])
+                    first, last = mine[0].source, mine[-1].source
+                    first.read(0, 1)
+                    last.read(last.shape[1] - 1, last.shape[1])
             except Exception as error:
                 return (
                     f"cannot read the design ({error}). Workers read it themselves: put it where "
@@ -163,9 +158,10 @@ class Cluster:
         async def probe(pickled: bytes, expected: str) -> tuple[str, list[int]]:
             return await asyncio.to_thread(look, pickled, expected)  # heartbeats must go on
 
-        answers = self.client.run(probe, pickle.dumps(parts), dspur.__version__, on_error="ignore")
+        version = dspur.__version__
+        answers = self.client.run(probe, pickle.dumps(originals), version, on_error="ignore")
         # The scheduler unpickles every graph, so it needs dspur too.
-        own = self.client.run_on_scheduler(probe, pickle.dumps([]), dspur.__version__)
+        own = self.client.run_on_scheduler(probe, pickle.dumps([]), version)
         return {f"worker at {at}": said for at, said in answers.items()} | {"scheduler": own}
 
     def persist(self, nodes: Sequence[Any]) -> list[Any]:

@@ -21,8 +21,9 @@ import dspur
 from dspur import InputError, RunError
 from dspur.data import files
 from dspur.data.sources import Source
-from dspur.engine import cluster, plan, runner, waves
-from dspur.engine.copies import Compared
+from dspur.engine import cluster, runner, waves
+from dspur.engine.copies import ClientFile
+from dspur.engine.subsets import plan
 
 
 @pytest.fixture
@@ -238,17 +239,13 @@ def test_a_large_copy_with_another_time_is_compared_whole(rng, tmp_path, monkeyp
     X = rng.standard_normal((20, 30))
     np.save(tmp_path / "x.npy", X)
     os.utime(tmp_path / "x.npy", (0, 0))
-    wary, same, other = (Compared(dspur.open(tmp_path / "x.npy").source) for _ in range(3))
-    same.allow_copies()
-    other.allow_copies()
+    wary, same, other = (ClientFile(dspur.open(tmp_path / "x.npy").source) for _ in range(3))
+    assert same.allow_copies() and other.allow_copies()
     os.utime(tmp_path / "x.npy")
-    np.testing.assert_array_equal(same.read(0, 30), X)
-    with pytest.raises(RunError, match="cp -p"):
-        wary.read(0, 1)
+    assert same.is_the_same() and not wary.is_the_same()
     X[10, 10] = 0
     np.save(tmp_path / "x.npy", X)
-    with pytest.raises(RunError, match="different"):
-        other.read(0, 1)
+    assert not other.is_the_same()
 
 
 @pytest.mark.timeout(60)

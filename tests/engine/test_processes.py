@@ -28,29 +28,29 @@ def test_the_global_generator_is_left_alone(study, name):
 
 def test_a_call_in_a_forked_pool(tmp_path):
     script = """
-import multiprocessing, sys
+import multiprocessing
 import numpy as np
 import dspur
 
 X = np.random.default_rng(0).standard_normal((30, 20))
 
-def threshold(name):
-    return dspur.null_distribution(X, n_resamples=99, rng=1, store=name).threshold()
+def null(name):
+    return dspur.null_distribution(X, n_resamples=99, rng=1, store=name).to_dict()
 
-first = threshold("parent")
+first = null("parent")
 with multiprocessing.get_context("fork").Pool(1) as pool:
-    assert pool.apply_async(threshold, ["child"]).get(60) == first
+    assert pool.apply_async(null, ["child"]).get(60) == first
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 @pytest.fixture
 def exact_search(rng, tmp_path):
-    """Starts a command that would take five minutes, in a process group like a terminal's."""
+    """Starts a command that would take an hour, in a process group like a terminal's."""
     np.save(tmp_path / "x.npy", rng.standard_normal((60, 500)))
     np.savetxt(tmp_path / "y.txt", rng.standard_normal(60))
     (tmp_path / "tmp").mkdir()
-    command = "check x.npy --response y.txt --search exact --max-size 8 --resamples 19 --progress"
+    command = "check x.npy --response y.txt --search exact --time-limit 3600 --resamples 19"
     runs = []
 
     def start(*flags):
@@ -77,13 +77,13 @@ def exact_search(rng, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_an_exact_search(exact_search, tmp_path, number):
-    run = exact_search("--out", "run", "--resamples", "1", "--alpha", "0.5", "--time-limit", "3000")
-    for line in run.stderr:
-        if "(exact)" in line:
-            break
+    run = exact_search("--out", "run", "--max-size", "8", "--progress")
+    shown = b""
+    while b"(exact)" not in shown and run.poll() is None:
+        shown += os.read(run.stderr.fileno(), 1000)
     time.sleep(1)
     os.killpg(run.pid, number)
-    _, errors = run.communicate(timeout=60)
+    _, errors = run.communicate(timeout=30)
     assert run.returncode == 128 + number and "Traceback" not in errors, errors
     assert not (tmp_path / "run/lock").exists() and not list((tmp_path / "tmp").iterdir())
 

@@ -15,9 +15,10 @@ from helpers import assert_same, genotypes, write_bed
 import dspur
 from dspur import InputError, RunError
 from dspur.data.files import File
-from dspur.engine import journal, plan, runner
+from dspur.engine import journal, runner
 from dspur.engine.lease import Lease
 from dspur.engine.store import Store
+from dspur.engine.subsets import plan
 from dspur.kernels.scan import Scanner
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
