@@ -1,5 +1,7 @@
 """The group of commands, and how any of them ends when it cannot finish."""
 
+import atexit
+import gc
 import pkgutil
 import signal
 import sys
@@ -8,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -39,6 +42,12 @@ def _ending_on_sigterm() -> Iterator[None]:
 
 class _Program(click.Group):
     """Names options by their flags, and ends on an expected failure with no traceback."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as a process of its own, where searching imports for garbage is a waste."""
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> object:
         keywords = spelling.set(partial(as_flag, ctx, spelling.get()))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import dask
 import dask.threaded
-from dask.base import get_scheduler
+from dask.base import get_scheduler, named_schedulers
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
@@ -186,6 +186,16 @@ def _on_a_worker() -> bool:
     return hasattr(getattr(worker, "thread_state", None), "execution_state")
 
 
+def _get(scheduler: Any) -> Any:
+    """Dask's choice of scheduler. Asking it imports distributed, which is slow."""
+    name = scheduler or dask.config.get("scheduler", None)
+    if isinstance(name, str) and name in _LOCAL:
+        return named_schedulers[name]
+    if name is None and "distributed" not in sys.modules:  # so there is no client
+        return dask.threaded.get
+    return get_scheduler(scheduler=scheduler) or dask.threaded.get
+
+
 @contextmanager
 def running(scheduler: Any, progress: bool = False) -> Iterator[Runner]:
     """A runner on `scheduler`: a Dask scheduler's name, client, cluster, address or file."""
@@ -198,13 +208,7 @@ def running(scheduler: Any, progress: bool = False) -> Iterator[Runner]:
             scheduler = scheduler.get_client()
         elif scheduler is None and _on_a_worker():
             scheduler = "synchronous"  # tasks that waited for tasks could fill every slot
-        # Asking Dask would import distributed, slowly; unless it is loaded there is no client.
-        unset = (
-            scheduler is None
-            and "distributed" not in sys.modules
-            and not dask.config.get("scheduler", None)
-        )
-        get = (None if unset else get_scheduler(scheduler=scheduler)) or dask.threaded.get
+        get = _get(scheduler)
         if get is dask.threaded.get and not dask.config.get("pool", None):
             get = functools.partial(get, pool=stack.enter_context(_threads()))
         client = getattr(get, "__self__", None)
