@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import dask
@@ -43,6 +44,11 @@ def local_cluster(workers: int) -> Iterator[distributed.Client]:
         "distributed.deploy.lost-worker-timeout": "365d",
     }
     with dask.config.set(settings), ExitStack() as stack:
+        # A worker that is killed leaves its own folder behind.
+        folder = stack.enter_context(
+            TemporaryDirectory(prefix="dspur-", ignore_cleanup_errors=True)
+        )
+        stack.enter_context(dask.config.set({"temporary-directory": folder}))
         with _deferring_interrupts():
             cluster = distributed.LocalCluster(
                 n_workers=workers,

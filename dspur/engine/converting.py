@@ -39,7 +39,7 @@ def convert(
         "format_version": DESIGN_FORMAT,
         "shape": list(design.shape),
         "genotypes": design.genotypes,
-        "notes": list(dict.fromkeys([*design.notes, *design.source.notes])),
+        "notes": list(design.notes),
         "complete": False,
     }
     with running(scheduler, progress) as runner:
