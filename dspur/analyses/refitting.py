@@ -68,8 +68,8 @@ class Procedure:
                 "A FrozenEstimator cannot be refitted, so what it has learnt of the response would "
                 "pass for a signal. Pass the estimator itself."
             )
-        described = sorted((name, _described(value)) for name, value in settings.items())
-        return cls(copy, is_classifier(copy), f"{type(copy).__name__} {digest(described)[:8]}")
+        hashes = sorted((name, described(value)) for name, value in settings.items())
+        return cls(copy, is_classifier(copy), f"{type(copy).__name__} {digest(hashes)[:8]}")
 
     def seeded(self, seed: int) -> "Procedure":
         """With every random state that was left unset taken from `seed`."""
@@ -139,19 +139,27 @@ class Procedure:
         return design.features if named else None
 
 
-def _quietly(numbers: Array, function: Callable[..., Array], *shared: object) -> Array:
+def _quietly(numbers: Array, function: Callable[..., Array], null: Null, *shared: object) -> Array:
     """Fits to noise rarely converge without a warning."""
-    with warnings.catch_warnings(action="ignore"):
-        return function(numbers, *shared)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return function(numbers, null, *shared)
+    except ValueError as error:
+        if null.keeps_values:
+            raise
+        raise InputError(
+            f"The estimator fits the response but not a {null.name} replicate of it. If it needs "
+            f"values like the response's, use {option('method', 'permutation')}. It said: {error}"
+        ) from error
 
 
-def _described(setting: object) -> str:
-    """The same for equal settings in any process. One lambda's `repr` is like another's."""
+def described(setting: object) -> str:
+    """A hash that is the same for equal settings. One lambda's `repr` is like another's."""
     if isinstance(setting, np.ndarray):
         return digest(setting)
     if isinstance(setting, types.FunctionType):
         return digest(cloudpickle.dumps(setting))
-    return re.sub(r" at 0x\w+", "", repr(setting))
+    return digest(re.sub(r" at 0x\w+", "", repr(setting)))
 
 
 def _matrix(block: Block, layout: Layout, names: pd.Index | None) -> Matrix:

@@ -6,7 +6,7 @@ import click
 
 import dspur
 from dspur.cli import flags
-from dspur.cli.calls import Output, answer, stated
+from dspur.cli.calls import Flags, Output, keywords, stated
 from dspur.errors import InputError
 from dspur.options.sets import NullOptions
 
@@ -21,24 +21,40 @@ _EITHER = {"max_size", "alpha", "n_resamples", "rng"}
 )
 @click.option("--p", type=float, metavar="P", help="With no DESIGN: its independent features.")
 @click.option("--n-covariates", type=int, metavar="K", help="With no DESIGN: its covariates.")
+@click.option(
+    "--r", type=float, metavar="R", help="A reported correlation of --max-size features, to judge."
+)
 @flags.response
 @flags.max_size
 @click.option("--studentised/--raw", default=None, help="The form of the multiplier bootstrap.")
 @flags.shared(NullOptions)
 @flags.output
-def null(design: tuple[str, ...], **given: Any) -> None:
+def null(design: tuple[str, ...], r: float | None, **given: Any) -> None:
     """Show the best fit that chance gives, on a design or for --n and --p."""
-    if design and _PLANNED.isdisjoint(stated(given)):
-        answer(dspur.null_distribution, design, given)
-        return
+    from dspur.analyses.planning.reported import ReportedFit
+
     output = Output.taken_from(given)
+    if design and _PLANNED.isdisjoint(stated(given)):
+        with keywords(given) as options:
+            result = dspur.null_distribution(list(design), **options)
+    else:
+        result = dspur.planning_null(**_planned(design, given))
+    if r is None:
+        output.show(result)
+    elif isinstance(result, dict):
+        raise InputError("--r is the fit to one response. Pick it with --column.")
+    else:
+        output.show(ReportedFit.of(result, r))
+
+
+def _planned(design: tuple[str, ...], given: Flags) -> Flags:
     planned = stated(given | {"progress": None})
     if design or not {"n", "p"} <= set(planned) <= _PLANNED | _EITHER:
         raise InputError(
             "Give a DESIGN, or else --n and --p with no options but --n-covariates, --max-size, "
-            "--alpha, --resamples, --seed, --plot and --json."
+            "--r, --alpha, --resamples, --seed, --plot and --json."
         )
     for name in ("n", "p"):  # which may be typed as 1e6
         if planned[name].is_integer():
             planned[name] = int(planned[name])
-    output.show(dspur.planning_null(**planned))
+    return planned
