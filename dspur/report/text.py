@@ -1,5 +1,6 @@
 """The few plain lines that a result prints as."""
 
+import math
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
@@ -23,6 +24,12 @@ def names(features: Sequence[object], most: int = 8, total: int | None = None) -
 
 def percent(share: float) -> str:
     return f"{100 * share:.3g}%"
+
+
+def scientific(neg_log10: float, decimals: int) -> str:
+    """A p-value of any size, such as 3.10e-412."""
+    exponent = math.ceil(neg_log10)
+    return f"{10 ** (exponent - neg_log10):.{decimals}f}e-{exponent:02}"
 
 
 def with_interval(value: float, interval: Sequence[float]) -> str:

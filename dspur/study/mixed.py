@@ -100,6 +100,8 @@ def _by_chromosome(run: Run, sex: Array) -> Run:
     outcome = Whitened(values, _bounds(_columns(run, genome.sex_linked)), sex.shape[1])
     trait = replace(trait, layout=layout, outcome=outcome)
     settings = dict(run.settings)
+    if sex.size:
+        settings["sex_adjusted"] = True
     if relatedness:
         trait = trait.noting(*relatedness.notes(common.heritability, heritabilities))
         left_out = {name: heritabilities[name] for name in relatedness.left_out}

@@ -49,7 +49,7 @@ def peak_table(profile: Top, labels: Features) -> pd.DataFrame:
     keys = profile.peaks[profile.peaks > 0]
     positions = scan.positions(keys).astype(np.int64)
     table = labels.take(positions)
-    where = {"chromosome": table["chromosome"].array} if "chromosome" in table else {}
+    where = {name: table[name].array for name in ("chromosome", "position") if name in table}
     return pd.DataFrame(where | {"column": positions, "correlation": scan.scores(keys)})
 
 

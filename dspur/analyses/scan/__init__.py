@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Unpack
 
-from dspur.analyses.scan import export as exports
+from dspur.analyses.scan.export import Export
 from dspur.analyses.scan.hits import Maxima, hit_table, scan_traits
+from dspur.analyses.scan.loci import Clumping
 from dspur.analyses.scan.result import AssociationScan
 from dspur.options.keywords import with_options
 from dspur.options.option import whole
@@ -25,6 +26,7 @@ from dspur.verdicts.several import Results, packaged
 
 RESAMPLES = 4999
 MIN_MAC = 20
+_NO_PROOF = "That does not show that there is no effect: this study may be too small to show it."
 
 
 @with_options
@@ -34,6 +36,9 @@ def association_scan(
     *,
     top: int = 1000,
     export: Location | None = None,
+    export_format: str = "table",
+    clump_kb: float = 250,
+    clump_r2: float = 0.5,
     **options: Unpack[ScanOptions],
 ) -> AssociationScan | Results[AssociationScan]:
     """Test every column of `X` against `y`, with p-values adjusted for the whole scan.
@@ -50,11 +55,16 @@ def association_scan(
         How many features to keep even if they are not significant.
     export
         A .tsv, .csv or .parquet file to which every feature is written.
+    export_format
+        "table", or "gwas-ssf" for the GWAS Catalog's format, with a file for each response.
+    clump_kb, clump_r2
+        A locus takes the significant variants within that distance and r² of its lead.
     """
+    clumping = Clumping(clump_kb, clump_r2)
     study = prepare(X, y, options, n_resamples=RESAMPLES, min_mac=MIN_MAC, families=FAMILIES)
     top = min(whole("top", top, 1, 10**7), study.design.shape[1])
-    destination = None if export is None else study.destination(export, y)
-    job = Job(study, AssociationScan, {"top": top})
+    destination = Export.of(export, export_format, study, y)
+    job = Job(study, AssociationScan, {"top": top, "clump_kb": clump_kb, "clump_r2": clump_r2})
     results = job.stored
     if destination or not results:
         with job.running() as run:
@@ -62,20 +72,22 @@ def association_scan(
             if destination:  # it needs each trait's models again
                 runs = list(runs)
             if not results:
-                results = [result for each in runs for result in _scan(each, top)]
+                results = [result for each in runs for result in _scan(each, top, clumping)]
                 job.keep(run, results)
             if destination:
-                exports.write(destination, runs, results)
+                destination.write(runs, results)
     return packaged(results, study.several)
 
 
-def _scan(run: Run, top: int) -> Iterator[AssociationScan]:
+def _scan(run: Run, top: int, clumping: Clumping) -> Iterator[AssociationScan]:
     checker = Checker(run)
     for trait, maxima in zip(run.traits, scan_traits(run, top), strict=True):
-        yield _judge(run, trait, maxima, checker)
+        yield _judge(run, trait, maxima, checker, clumping)
 
 
-def _judge(run: Run, trait: Trait, maxima: Maxima, checker: Checker) -> AssociationScan:
+def _judge(
+    run: Run, trait: Trait, maxima: Maxima, checker: Checker, clumping: Clumping
+) -> AssociationScan:
     study, alpha = run.study, run.study.alpha
     null = null_of(run, trait, maxima.replicates, maxima.profile.fates)
     hits = hit_table(run, trait, maxima, null)
@@ -84,26 +96,36 @@ def _judge(run: Run, trait: Trait, maxima: Maxima, checker: Checker) -> Associat
     contrast = marginals.strongest_contrast(run, trait, leading[0])
     evidence = Evidence.of(null, abs(hits["correlation"].iloc[0]))
     count = int(hits["significant"].sum())
-    passing = "1 feature passes" if count == 1 else f"{count:,} features pass"
+    tables = clumping.tables(run, trait, hits)
+    passing = _passing(count, len(tables["loci"]))
     bar = f"the threshold that noise exceeds in {percent(alpha)} of such scans."
+    threshold = null.quantile(1 - alpha)
     verdict = decide(
         study,
         contrast,
         evidence,
-        checker.check(contrast, leading, evidence.pvalues),
+        checker.check(contrast, leading, evidence.pvalues, threshold=threshold),
         significant=Answer(BEATS, f"{passing} {bar}"),
-        otherwise=Answer(CHANCE, f"No feature passes {bar}"),
+        otherwise=Answer(CHANCE, f"No feature passes {bar} {_NO_PROOF}"),
     )
-    threshold = null.quantile(1 - alpha)
     return AssociationScan(
         threshold=threshold,
         threshold_interval=null.quantile_interval(1 - alpha),
         threshold_pvalue=float(null.nominal_pvalue(threshold)),
         bonferroni=alpha / (null.n_tested * len(trait.contrasts)),
-        hits=hits,
         peaks=peak_table(maxima.profile, study.design.labels),
         histogram=maxima.profile.histogram,
         envelope=checker.envelope(contrast),
+        **tables,
         **verdict,
         **null.record(),
     )
+
+
+def _passing(features: int, loci: int) -> str:
+    if features == 1:
+        return "1 feature passes"
+    if not loci:
+        return f"{features:,} features pass"
+    where = "1 locus" if loci == 1 else f"{loci:,} loci"
+    return f"{features:,} features in {where} pass"

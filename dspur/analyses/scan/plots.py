@@ -4,10 +4,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from dspur.kernels.blocks import Array
-from dspur.report.figures import BAND, INK
+from dspur.kernels.tails import neg_log10_pvalue
+from dspur.report import genome
+from dspur.report.figures import ACCENT, BAND, INK
 from dspur.report.skyline import skyline
 
 if TYPE_CHECKING:
@@ -15,12 +18,42 @@ if TYPE_CHECKING:
 
     from dspur.analyses.scan.result import AssociationScan
 
+_PLACED = ("chromosome", "position", "correlation")
+
 
 def manhattan(scan: "AssociationScan", ax: "Axes") -> None:
-    skyline(ax, scan.peaks, scan.hits, scan.threshold, scan.n_features, partial(_neg_log10, scan))
+    if "position" in scan.peaks and scan.peaks["position"].nunique() > 1:
+        tables = scan.peaks, scan.hits, scan.neighbours
+        points = _with_heights(scan, pd.concat(table.filter(_PLACED) for table in tables))
+        _frame(scan, ax, points)
+        leads = scan.hits.set_index("column").loc[scan.loci["column"]]
+        each = scan.n_tested / len(scan.peaks)  # variants that a peak is the strongest of
+        solid = np.log10(each) if each > 2 else 0
+        genome.manhattan(ax, points, _with_heights(scan, leads), solid)
+    else:
+        height = partial(_neg_log10, scan)
+        skyline(ax, scan.peaks, scan.hits, scan.threshold, scan.n_features, height)
+        ax.set_ylabel("−log₁₀ p")
     level = -np.log10(scan.bonferroni)
     ax.axhline(level, color="grey", linestyle=":", linewidth=1, label="Bonferroni's")
-    ax.set_ylabel("−log₁₀ p")
+
+
+def regional(scan: "AssociationScan", lead: int, ax: "Axes") -> None:
+    """Around the lead in that column of the design."""
+    points = _with_heights(scan, scan.neighbours[scan.neighbours["lead"] == lead])
+    _frame(scan, ax, points)
+    genome.regional(ax, points, points.set_index("column").loc[lead])
+
+
+def _frame(scan: "AssociationScan", ax: "Axes", points: pd.DataFrame) -> None:
+    level = float(_neg_log10(scan, scan.threshold))
+    ax.axhline(level, color=ACCENT, linestyle="--", linewidth=1, label="the study's threshold")
+    top = max(level, -np.log10(scan.bonferroni), points["height"].max())
+    ax.set(ylabel="−log₁₀ p", ylim=(0, 1.12 * top))
+
+
+def _with_heights(scan: "AssociationScan", table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(height=_neg_log10(scan, table["correlation"].to_numpy()))
 
 
 def qq(scan: "AssociationScan", ax: "Axes") -> None:
@@ -42,7 +75,8 @@ def qq(scan: "AssociationScan", ax: "Axes") -> None:
     observed = _neg_log10(scan, sizes)
     ax.plot(expected, observed, ".", markersize=4, color=INK, label="your data", rasterized=True)
     ax.set(xlabel="expected −log₁₀ p", ylabel="observed −log₁₀ p", xlim=(0, None), ylim=(0, None))
+    ax.text(0.02, 0.97, f"inflation λ = {scan.inflation:.2f}", transform=ax.transAxes, va="top")
 
 
 def _neg_log10(scan: "AssociationScan", r: ArrayLike) -> Array:
-    return -np.log10(scan.null.nominal_pvalue(r))
+    return neg_log10_pvalue(scan.null.nominal_pvalue(r), r, scan.options["degrees_of_freedom"])
