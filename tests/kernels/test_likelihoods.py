@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
+from dspur import reference
 from dspur.kernels.likelihoods.cox import Cox
 from dspur.kernels.likelihoods.logistic import Conditional, Logistic
 from dspur.kernels.likelihoods.regression import Regression
@@ -91,7 +92,8 @@ def test_cox_fits_match_r(data, name):
     )
     likelihood = Cox.of(y["time"].to_numpy(), y["event"].to_numpy(float), np.zeros(len(y), int))
     model = Regression.of(likelihood, np.empty((0, len(y))))
-    exact, score = (model.effects(X.to_numpy().T, below) for below in (1, 0))
+    exact = model.effects(X.to_numpy().T)
+    score = model.score_tests(reference.standardise(X.to_numpy()).T)
     np.testing.assert_allclose(exact.beta, theirs["coef"], atol=1e-6)
     np.testing.assert_allclose(exact.se, theirs["se"], atol=2e-5)
     np.testing.assert_allclose((score.beta / score.se) ** 2, theirs["score_chisq"], atol=1e-5)
@@ -176,18 +178,15 @@ def test_an_infinite_hazard_ratio_keeps_the_score_test():
     model = Regression.of(Cox.of(times, 1.0 * (times > 3), np.zeros(60, int)), np.empty((0, 60)))
     columns = np.array([times > 45, -times, times < 3, times % 2], float)
     effects = model.effects(columns)
-    assert list(effects.fit) == ["score", "score", "score", "ml"]
+    assert list(effects.fit) == ["score", "score", "", "ml"]
     assert effects.pvalue[:2].max() < 1e-6
     assert np.isnan(effects.beta[2])  # it varies only among those censored before any event
     assert np.isnan(model.joint(columns[[0, 3]]).beta).tolist() == [True, False]
 
 
-def test_missing_values_take_the_mean_and_weak_columns_may_keep_the_score_test(rng):
+def test_missing_values_take_the_mean(rng):
     covariates, columns, predictor, _ = cohort(rng)
     model = logistic(cases_of(rng, predictor), covariates)
     holed = np.where(rng.random(columns.shape) < 0.1, np.nan, columns)
     filled = np.where(np.isnan(holed), np.nanmean(holed, axis=1, keepdims=True), holed)
-    quick, exact = model.effects(holed, exact_below=0.001), model.effects(filled)
-    assert list(quick.fit) == ["ml", "score", "score", "score"]
-    assert quick.beta[0] == pytest.approx(exact.beta[0])
-    np.testing.assert_allclose(quick.pvalue, exact.pvalue, atol=0.01)
+    np.testing.assert_allclose(model.effects(holed).beta, model.effects(filled).beta, 1e-6)

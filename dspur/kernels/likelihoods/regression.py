@@ -1,7 +1,7 @@
 """The model of a response on its covariates alone, and what columns add to it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +29,10 @@ class Effects:
     pvalue: Array
     fit: Array
 
+    def divided(self, factors: Array | float) -> "Effects":
+        """The effects of columns that are so many times as large."""
+        return replace(self, beta=self.beta / factors, se=self.se / factors)
+
 
 @dataclass(frozen=True)
 class JointFit:
@@ -52,7 +56,7 @@ class Regression:
 
     @classmethod
     def of(cls, likelihood: Likelihood, covariates: Array) -> "Regression":
-        values, _ = _standardised(covariates, likelihood.rows)
+        values = _on_rows(_unit(covariates)[0], likelihood.rows)
         fitted = maximise(likelihood, values[None], np.zeros(len(likelihood.rows)))
         predictor = combine(fitted.coefficients, values[None])[0]
         return cls(likelihood, values, predictor, covariates.shape[1])
@@ -63,23 +67,29 @@ class Regression:
         residuals[self.likelihood.rows] = self.likelihood.at(self.predictor[None]).residuals[0]
         return residuals
 
-    def effects(self, columns: Array, exact_below: float = 1.0) -> Effects:
-        """Each column by itself. Those with a score test's p above `exact_below` keep that test."""
-        baseline, rows = self._baseline, self.likelihood.rows
-        beta, se, scales = np.empty((3, len(columns)))
-        for part in _batches(np.arange(len(columns)), self.n):
-            values, scales[part] = _standardised(columns[part], rows)
-            beta[part], se[part] = baseline.one_step(values)
-        effects = Effects(beta, se, normal_pvalue(beta / se), np.full(len(beta), "score", object))
-        wanted = np.flatnonzero(effects.pvalue <= exact_below)
+    def score_tests(self, unit: Array) -> Effects:
+        """Each column by itself, with no refit. They are centred, and of length 1 or 0."""
+        beta, se = np.empty((2, len(unit)))
+        for part in _batches(np.arange(len(unit)), self.n):
+            values = _on_rows(unit[part], self.likelihood.rows)
+            beta[part], se[part] = self._baseline.one_step(values)
+        fit = np.where(np.isnan(beta), "", "score").astype(object)
+        return Effects(beta, se, normal_pvalue(beta / se), fit).divided(1 / np.sqrt(self.n))
+
+    def effects(self, columns: Array) -> Effects:
+        """Each column by itself. One with no finite estimate, nor Firth's, keeps its score test."""
+        unit, lengths = _unit(columns)
+        scale = np.sqrt(self.n)
+        effects = self.score_tests(unit).divided(scale)
+        beta, se = effects.beta, effects.se
 
         def unfitted(width: int) -> Iterator[tuple[Array, Array]]:
-            for part in _batches(wanted[effects.fit[wanted] == "score"], width * self.n):
-                yield part, _standardised(columns[part], rows)[0]
+            for part in _batches(np.flatnonzero(effects.fit == "score"), width * self.n):
+                yield part, _on_rows(unit[part], self.likelihood.rows)
 
         if not self._few_cases(1):
             for part, values in unfitted(1):
-                _keep_finite(effects, part, *baseline.refit(values, beta[part]))
+                _keep_finite(effects, part, *self._baseline.refit(values, beta[part]))
             for part, values in unfitted(len(self.covariates) + 1):
                 fitted = maximise(self.likelihood, self._designs(values[:, None]), self.predictor)
                 finite = np.where(fitted.infinite, np.nan, fitted.coefficients)
@@ -88,12 +98,13 @@ class Regression:
             for part, values in unfitted(len(self.covariates) + 1):
                 beta[part], se[part], effects.pvalue[part] = self._firth(self.likelihood, values)
                 effects.fit[part] = "firth"
-        return Effects(beta / scales, se / scales, effects.pvalue, effects.fit)
+        return effects.divided(lengths / scale)
 
     def joint(self, columns: Array) -> JointFit:
         """All the columns together."""
-        values, scales = _standardised(columns, self.likelihood.rows)
-        designs, own = self._designs(values[None]), slice(len(self.covariates), None)
+        unit, lengths = _unit(columns)
+        designs = self._designs(_on_rows(unit, self.likelihood.rows)[None])
+        own = slice(len(self.covariates), None)
         fitted = maximise(self.likelihood, designs, self.predictor)
         gain = fitted.loglik - self._baseline.point.loglik
         fit = "ml"
@@ -101,8 +112,9 @@ class Regression:
         if unreliable and isinstance(self.likelihood, Logistic):
             fitted = firth(self.likelihood, designs, self._firth_start, designs.shape[1])
             fit = "firth"
-        scales = np.where(fitted.infinite[0, own], np.nan, scales)
-        beta, se = fitted.coefficients[0, own] / scales, fitted.errors[0, own] / scales
+        scales = np.where(fitted.infinite[0, own], np.nan, lengths / np.sqrt(self.n))
+        beta = fitted.coefficients[0, own] / scales
+        se = fitted.errors[0, own] / scales
         return JointFit(beta, se, _Z_975 * se, fit, 2 * float(gain[0]))
 
     @cached_property
@@ -154,10 +166,12 @@ def _batches(indices: Array, size: int) -> Iterator[Array]:
     return (indices[start : start + step] for start in range(0, len(indices), step))
 
 
-def _standardised(vectors: Array, rows: Array) -> tuple[Array, Array]:
-    """The vectors at `rows`, with mean 0 and root mean square 1, and the scales they had."""
-    n = vectors.shape[1]
-    unit, lengths = Layout.plain(np.arange(n)).standardise(vectors)
-    values = np.take(unit, rows, axis=1)
-    values *= np.sqrt(n)
-    return values, np.where(lengths > 0, lengths / np.sqrt(n), np.nan)
+def _unit(vectors: Array) -> tuple[Array, Array]:
+    """The vectors centred and of length 1, and the lengths they had: NaN for a constant."""
+    unit, lengths = Layout.plain(np.arange(vectors.shape[1])).standardise(vectors)
+    return unit, np.where(lengths > 0, lengths, np.nan)
+
+
+def _on_rows(unit: Array, rows: Array) -> Array:
+    """Unit vectors as the likelihoods take them: in float64, with a root mean square of 1."""
+    return np.take(unit, rows, axis=1) * np.sqrt(unit.shape[1])

@@ -4,13 +4,15 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
+import numpy as np
 import pandas as pd
 
 from dspur.errors import InputError, option
 from dspur.kernels.blocks import Array, Block, select
 from dspur.kernels.layout import Layout, digest
 from dspur.kernels.likelihoods.regression import JointFit
-from dspur.kernels.panels import finite_columns
+from dspur.kernels.panels import Panels, finite_columns, unit_columns
+from dspur.kernels.simd import aligned, padded
 from dspur.options.sets import Options
 from dspur.study.inputs import Response
 
@@ -29,6 +31,19 @@ class Scanned:
     def columns(self, which: Array | slice) -> Array:
         """Some of them as rows of float64 in layout order, with NaN for missing."""
         return finite_columns(select(self.block, which), self.positions[which], self.layout)
+
+    def unit(self, which: Array) -> Array:
+        """Some of them as the scan saw them: rows of unit residuals, in float32."""
+        unit = aligned((len(which), padded(self.layout.n)))
+        unit_columns(select(self.block, which), self.positions[which], self.layout, unit)
+        return unit[:, : self.layout.n]
+
+    def present(self, samples: Array) -> Array:
+        """For each column, how many of some samples (a mask) have a value."""
+        panels = Panels(self.block, self.positions, Layout.plain(self.layout.rows[samples]))
+        for _ in panels:
+            pass
+        return panels.columns.present.astype(np.int64)
 
 
 @dataclass(frozen=True)

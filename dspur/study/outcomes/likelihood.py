@@ -2,6 +2,7 @@
 
 import functools
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout, digest
-from dspur.kernels.likelihoods.regression import JointFit, Regression
+from dspur.kernels.likelihoods.regression import Effects, JointFit, Regression
 from dspur.study.outcomes.base import Outcome, Scanned
 
 EXACT_BELOW = 0.05  # an export keeps the score test above this p-value
@@ -40,20 +41,23 @@ class LikelihoodOutcome(Outcome):
         regression, count = _fitted(self, scanned.layout), len(scanned.positions)
         found = {name: np.full(count, np.nan) for name in ("beta", "se", "pvalue")}
         found["fit"] = np.full(count, "", object)
-        found[self.count_name] = np.empty(count, np.int64)
-        marked, step = np.flatnonzero(self.events), max(16, _CELLS // scanned.layout.n)
-        for start in range(0, count, step):
-            part = slice(start, start + step)
-            columns = scanned.columns(part)
-            missing = np.isnan(np.take(columns, marked, axis=1))
-            found[self.count_name][part] = len(marked) - np.count_nonzero(missing, axis=1)
-            tested = np.flatnonzero(~np.isnan(scanned.correlation[part]))
-            if len(tested) < len(columns):
-                columns = columns[tested]
-            effects = regression.effects(columns, 1 if exact else EXACT_BELOW)
-            for name, values in vars(effects).items():
-                found[name][start + tested] = values
-        return found
+        step = max(16, _CELLS // scanned.layout.n)
+
+        def fill(wanted: Array, fit: Callable[[Array], Effects]) -> None:
+            for start in range(0, len(wanted), step):
+                part = wanted[start : start + step]
+                for name, values in vars(fit(part)).items():
+                    found[name][part] = values
+
+        def approximate(part: Array) -> Effects:
+            return regression.score_tests(scanned.unit(part)).divided(scanned.length[part])
+
+        wanted = np.flatnonzero(~np.isnan(scanned.correlation))
+        if not exact:
+            fill(wanted, approximate)
+            wanted = np.flatnonzero(found["pvalue"] <= EXACT_BELOW)
+        fill(wanted, lambda part: regression.effects(scanned.columns(part)))
+        return found | {self.count_name: scanned.present(self.events > 0)}
 
     def joint(self, layout: Layout, columns: Array) -> JointFit:
         return _fitted(self, layout).joint(columns)
