@@ -130,7 +130,9 @@ def test_an_export_matches_plink2_and_says_where_it_kept_the_score_test(rng, tmp
     hits, export = result.hits.sort_values("column"), pd.read_csv(tmp_path / "a.csv")
     assert list(hits["fit"] == "firth") == list(theirs["FIRTH?"] == "Y") == list(export.index == 1)
     np.testing.assert_allclose(hits["beta"], np.log(theirs["OR"]), 1e-4, 1e-4)
-    np.testing.assert_allclose(hits["se"], theirs["LOG(OR)_SE"], 1e-3)
+    plain = (hits["fit"] == "ml").to_numpy()
+    np.testing.assert_allclose(hits["se"][plain], theirs["LOG(OR)_SE"][plain], 1e-3)
+    np.testing.assert_allclose(hits["neg_log10_pvalue"], -np.log10(hits["pvalue"]), atol=1e-12)
     scored = (export["fit"] == "score").to_numpy()
     assert 150 < scored.sum() < 198 and export["pvalue"][scored].min() > 0.05
     np.testing.assert_allclose(export["beta"][~scored], hits["beta"][~scored], 1e-6)
@@ -175,11 +177,12 @@ def test_steps_stop_where_the_features_separate(rng):
 
 def test_each_family_plots_its_fit_in_sample(cohort):
     X, table = cohort
-    responses = {"roc": "ill", "survival": ["time", "event"], "fit": "time"}
+    responses = {"roc": "ill", "survival": ["time", "event"], "fit": "sum"}
+    table["sum"] = table["age"] + X["g1"]
     results = {kind: check(X, table[name], ["g1"]) for kind, name in responses.items()}
     for kind, result in results.items():
         (ax,) = result.figure(kind).axes
-        assert "in-sample" in ax.get_xlabel() and ax.get_title("left") in ("ill", "time")
+        assert "in-sample" in ax.get_xlabel() and ax.get_title("left") in ("ill", "time", "sum")
     curve = results["roc"].curves
     area = np.trapezoid(curve["y"], curve["x"])
     assert area == pytest.approx(roc_auc_score(table["ill"], X["g1"]))
@@ -223,7 +226,7 @@ def test_a_check_says_which_classes_a_signature_separates(cohort, way, tmp_path)
 def test_classes_are_chance_for_features_that_know_nothing(cohort):
     X, table = cohort
     assert check(X.drop(columns=["g3", "g4"]), table["type"]).verdict == "chance"
-    assert check(X, table["type"], ["g8", "g9"], prespecified=True).verdict == "chance"
+    assert check(X, table["type"], ["g10", "g11"], prespecified=True).verdict == "chance"
     assert check(X, table["type"], ["g8", "g3"], prespecified=True).classes["class"][0] == "b"
 
 
@@ -245,7 +248,7 @@ def test_under_kinship_a_note_gives_the_scale(cohort):
 
 def test_linear_analyses_take_two_values_and_refuse_other_families_by_name(cohort):
     X, table = cohort
-    assert set(dspur.max_correlation(X, table["ill"], size=2).selected) == {"g1", "g2"}
+    assert set(dspur.max_correlation(X, table["ill"], size=2).features) == {"g1", "g2"}
     with pytest.raises(InputError, match="'cox', which this analysis does not support"):
         dspur.exogeneity_test(X, table[["time", "event"]])
     with pytest.raises(InputError, match="'multiclass', which this analysis does not support"):

@@ -43,7 +43,7 @@ def assert_same_fits(model, columns, peer, rtol=1e-4):
     """`peer(columns)` is statsmodels' fit, with those columns last."""
     effects = model.effects(columns)
     assert set(effects.fit) == {"ml"}
-    assert effects.pvalue[0] < 1e-3 < effects.pvalue[1:].min()
+    assert effects.chi2[0] > 11 > effects.chi2[1:].max()
     unit = columns.std(axis=1)
     scaled = (columns - 7) / unit[:, None]
     for j in range(len(columns)):
@@ -96,7 +96,7 @@ def test_cox_fits_match_r(data, name):
     score = model.score_tests(reference.standardise(X.to_numpy()).T)
     np.testing.assert_allclose(exact.beta, theirs["coef"], atol=1e-6)
     np.testing.assert_allclose(exact.se, theirs["se"], atol=2e-5)
-    np.testing.assert_allclose((score.beta / score.se) ** 2, theirs["score_chisq"], atol=1e-5)
+    np.testing.assert_allclose(score.chi2, theirs["score_chisq"], atol=1e-5)
     np.testing.assert_allclose(model.residuals(), martingale["martingale"], atol=1e-10)
 
 
@@ -140,7 +140,7 @@ def test_a_column_that_separates_gets_haldanes_odds_ratio():
     effects = logistic(cases).effects(np.array([carriers, np.arange(152) % 2]))
     assert list(effects.fit) == ["firth", "ml"]
     assert effects.beta[0] == pytest.approx(np.log(12.5 * 100.5 / (40.5 * 0.5)), abs=1e-5)
-    assert effects.pvalue[0] < 1e-6 < 0.5 < effects.pvalue[1]
+    assert effects.chi2[0] > 24 and effects.chi2[1] < 0.4
 
 
 @pytest.mark.parametrize("separated", [False, True])
@@ -160,8 +160,7 @@ def test_firths_fit_maximises_the_penalised_likelihood(rng, separated):
     effects = logistic(cases, covariates, groups).effects(column[None])
     assert effects.fit[0] == "firth"
     assert effects.beta[0] == pytest.approx(full.x[-1], abs=1e-4)
-    ratio = 2 * (without.fun - full.fun)
-    assert effects.pvalue[0] == pytest.approx(stats.chi2.sf(ratio, 1), rel=1e-4)
+    assert effects.chi2[0] == pytest.approx(2 * (without.fun - full.fun), abs=1e-5)
 
 
 def test_a_covariate_that_marks_only_controls_drops_them(rng):
@@ -179,7 +178,7 @@ def test_an_infinite_hazard_ratio_keeps_the_score_test():
     columns = np.array([times > 45, -times, times < 3, times % 2], float)
     effects = model.effects(columns)
     assert list(effects.fit) == ["score", "score", "", "ml"]
-    assert effects.pvalue[:2].max() < 1e-6
+    assert effects.chi2[:2].min() > 24
     assert np.isnan(effects.beta[2])  # it varies only among those censored before any event
     assert np.isnan(model.joint(columns[[0, 3]]).beta).tolist() == [True, False]
 

@@ -17,8 +17,9 @@ from dspur.verdicts.null import NullDistribution
 from dspur.verdicts.rule import BEATS, CHANCE, Answer, Evidence, decide, out_of_reach
 
 _CHANCE = (
-    "A search of this design finds as good a fit in noise. Do not report these features "
-    "as a finding: it takes more samples, or fewer candidates chosen beforehand."
+    "A search of this design finds as good a fit in noise, so this study cannot show that these "
+    "features matter. They may still be real: showing it takes more samples, or fewer candidates "
+    "chosen beforehand."
 )
 _NOTHING = "Nothing was selected that varies, so there is no discovery to test."
 
@@ -30,10 +31,9 @@ def judge_prefixes(
     null: NullDistribution,
     searched: Array,
     checker: Checker,
-    leading: Array,
     single: NullDistribution | None,
 ) -> Judged:
-    """`searched` is what the null's search reaches on the response, and `leading` its columns.
+    """`searched` is what the null's search reaches on the response.
 
     `single` is the null of the best single feature, if that is known.
     """
@@ -58,16 +58,17 @@ def judge_prefixes(
             f"an equal, pass your own procedure as selector=, or use {option('search', 'exact')}."
         ]
 
+    thresholds, low, high = np.max([test.thresholds(alpha) for test in tests.values()], axis=0)
+    threshold = float(thresholds[size - 1])
     verdict = decide(
         run.study,
         trait,
         Evidence(null, pvalues, unbeaten, tail),
-        checker.check(trait, leading, pvalues),
+        checker.check(trait, model.leading, pvalues, threshold=threshold, size=size),
         significant=Answer(BEATS, _beats(size)),
         otherwise=Answer(CHANCE, _CHANCE if model.rank else _NOTHING),
         objections=objections,
     )
-    thresholds, low, high = np.max([test.thresholds(alpha) for test in tests.values()], axis=0)
     steps = step_through(run, trait, model, single)
     result = Discovery(
         selected=run.names(model.positions),
@@ -75,7 +76,7 @@ def judge_prefixes(
         path=path,
         thresholds=thresholds,
         size=min(size, model.rank),
-        threshold=float(thresholds[size - 1]),
+        threshold=threshold,
         threshold_interval=[float(low[size - 1]), float(high[size - 1])],
         steps=steps,
         supported=steps["feature"][steps["passes"]].tolist(),

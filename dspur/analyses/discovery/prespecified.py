@@ -46,22 +46,26 @@ def _judge(
     run: Run, trait: Trait, model: Model, null: NullDistribution, checker: Checker
 ) -> Judged:
     evidence = replace(Evidence.of(null, model.correlation, model.rank), tail=None)
+    level = 1 - run.study.alpha
+    threshold = null.quantile(level, model.rank)
+    checks = checker.check(
+        trait, model.leading, evidence.pvalues, threshold=threshold, size=model.rank, searched=False
+    )
     verdict = decide(
         run.study,
         trait,
         evidence,
-        checker.check(trait, model.leading, evidence.pvalues, searched=False),
+        checks,
         significant=Answer(BEATS, _BEATS),
         otherwise=Answer(CHANCE, _CHANCE),
     )
-    level = 1 - run.study.alpha
     result = Discovery(
         selected=run.names(model.positions),
         correlation=model.correlation,
         path=model.path,
         thresholds=np.array([null.quantile(level, size + 1) for size in range(model.rank)]),
         size=model.rank,
-        threshold=null.quantile(level, model.rank),
+        threshold=threshold,
         threshold_interval=null.quantile_interval(level, model.rank),
         steps=step_table(run, np.empty(0), model.positions[:0], []),
         supported=[],

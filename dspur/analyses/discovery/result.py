@@ -86,7 +86,7 @@ class Discovery(Test, kind="discovery"):
             f"To beat chance takes {with_interval(self.threshold, self.threshold_interval)}."
         )
         if len(self.classes):
-            yield self.classes.drop(columns="deviance_gained")
+            yield self.classes.drop(columns=[] if self.supported else "supported")
         if not self.options.get("prespecified"):
             yield from self._supported_lines()
         if len(self.coefficients):

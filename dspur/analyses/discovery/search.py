@@ -40,16 +40,13 @@ def judge_searched(
         judged = []
         for contrast, fits in observed.items():
             picks = fits.picks[0, :, 0]
-            leading = picks[picks >= 0]
-            refuse_copy(run, trait, leading)
+            refuse_copy(run, trait, picks[picks >= 0])
             model = models[contrast]
             if model is None:
                 size = best_size(size_tests(null, searched), correlations(fits.squares[0]))
                 supports = fitter.subsets(contrast.observed, fits)[0]
                 model = _own_selection(run, contrast, supports, size)
-            judged.append(
-                judge_prefixes(run, contrast, model, null, searched, checker, leading, null)
-            )
+            judged.append(judge_prefixes(run, contrast, model, null, searched, checker, null))
         lead = strongest(trait, judged)
         yield replace(lead, result=_with_whole(run, trait, lead.model, lead.result))
 

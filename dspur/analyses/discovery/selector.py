@@ -75,7 +75,7 @@ def _judge(run: Run, trait: Trait, selector: Selector, checker: Checker) -> Judg
     distribution.certified = False
     model = selected_model(run, trait, positions)
     refuse_copy(run, trait, model.leading)
-    return judge_prefixes(run, trait, model, distribution, own, checker, model.leading, None)
+    return judge_prefixes(run, trait, model, distribution, own, checker, None)
 
 
 def _observed(selector: Selector, matrix: Matrix, trait: Trait) -> tuple[Array, Array]:

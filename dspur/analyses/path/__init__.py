@@ -103,14 +103,16 @@ def _judge(
     positions = last.support if last else np.empty(0, np.int64)
     model = Model.of(trait, positions, run.columns(trait, positions))
     refuse_copy(run, trait, model.leading)
-    evidence = Evidence.of(null, last.correlation if last else 0, max(len(positions), 1))
+    size = max(len(positions), 1)
+    pvalues = Evidence.of(null, last.correlation if last else 0, size).pvalues
+    threshold = null.quantile(1 - run.study.alpha, size)
     steps = step_through(run, trait, model, null)
     return ChancePath(
         path=path,
         stop=float(last.alpha) if last else None,
         selected=run.names(model.positions),
         supported=steps["feature"][steps["passes"]].tolist(),
-        checks=checker.check(trait, model.leading, evidence.pvalues),
+        checks=checker.check(trait, model.leading, pvalues, threshold=threshold, size=model.rank),
         null=null,
         **null.record(),
     )

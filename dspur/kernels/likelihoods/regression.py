@@ -26,7 +26,7 @@ class Effects:
 
     beta: Array
     se: Array
-    pvalue: Array
+    chi2: Array  # the test's statistic, on one degree of freedom
     fit: Array
 
     def divided(self, factors: Array | float) -> "Effects":
@@ -74,7 +74,7 @@ class Regression:
             values = _on_rows(unit[part], self.likelihood.rows)
             beta[part], se[part] = self._baseline.one_step(values)
         fit = np.where(np.isnan(beta), "", "score").astype(object)
-        return Effects(beta, se, normal_pvalue(beta / se), fit).divided(1 / np.sqrt(self.n))
+        return Effects(beta, se, (beta / se) ** 2, fit).divided(1 / np.sqrt(self.n))
 
     def effects(self, columns: Array) -> Effects:
         """Each column by itself. One with no finite estimate, nor Firth's, keeps its score test."""
@@ -96,7 +96,7 @@ class Regression:
                 _keep_finite(effects, part, finite[:, -1], fitted.errors[:, -1])
         if isinstance(self.likelihood, Logistic):
             for part, values in unfitted(len(self.covariates) + 1):
-                beta[part], se[part], effects.pvalue[part] = self._firth(self.likelihood, values)
+                beta[part], se[part], effects.chi2[part] = self._firth(self.likelihood, values)
                 effects.fit[part] = "firth"
         return effects.divided(lengths / scale)
 
@@ -130,12 +130,12 @@ class Regression:
         return isinstance(self.likelihood, Logistic) and self.likelihood.few_cases(slopes)
 
     def _firth(self, likelihood: Logistic, columns: Array) -> tuple[Array, Array, Array]:
-        """Wald's test has next to no power where a column separates, so p is from the ratio."""
+        """Wald's test has next to no power where a column separates, so take the ratio."""
         designs, size = self._designs(columns[:, None]), len(self.covariates)
         full = firth(likelihood, designs, self._firth_start, size + 1)
         without = firth(likelihood, designs, self._firth_start, size)
         ratio = np.maximum(2 * (full.loglik - without.loglik), 0)
-        return full.coefficients[:, -1], full.errors[:, -1], normal_pvalue(np.sqrt(ratio))
+        return full.coefficients[:, -1], full.errors[:, -1], ratio
 
     @cached_property
     def _firth_start(self) -> Array:
@@ -146,18 +146,19 @@ class Regression:
         return fitted.predictors[0]
 
 
-def normal_pvalue(z: Array) -> Array:
-    """Two-sided, and at least 1e-300."""
-    from scipy.special import erfc
+def chi2_pvalues(chi2: Array) -> tuple[Array, Array]:
+    """The p-values, which are at least 1e-300, and their −log₁₀, which has no limit."""
+    from scipy.special import log_ndtr
 
-    return np.maximum(erfc(np.abs(z) / np.sqrt(2)), 1e-300)
+    log = np.log(2) + log_ndtr(-np.sqrt(chi2))
+    return np.maximum(np.exp(log), 1e-300), np.abs(log) / np.log(10)
 
 
 def _keep_finite(effects: Effects, part: Array, beta: Array, se: Array) -> None:
     finite = np.isfinite(beta)
     effects.beta[part[finite]] = beta[finite]
     effects.se[part[finite]] = se[finite]
-    effects.pvalue[part[finite]] = normal_pvalue(beta[finite] / se[finite])
+    effects.chi2[part[finite]] = (beta[finite] / se[finite]) ** 2
     effects.fit[part[finite]] = "ml"
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout, digest
-from dspur.kernels.likelihoods.regression import Effects, JointFit, Regression
+from dspur.kernels.likelihoods.regression import Effects, JointFit, Regression, chi2_pvalues
 from dspur.study.outcomes.base import Outcome, Scanned
 
-EXACT_BELOW = 0.05  # an export keeps the score test above this p-value
+_EXACT_FROM = 3.84  # an export keeps a score test with a smaller χ², which has p over 0.05
 _PERFECT = 1e-5  # a fit whose residuals are all smaller is on its way to none
 _CELLS = 2**20  # of the columns that are unpacked at a time
 
@@ -39,15 +39,14 @@ class LikelihoodOutcome(Outcome):
 
     def effects(self, scanned: Scanned, exact: bool) -> dict[str, Array]:
         regression, count = _fitted(self, scanned.layout), len(scanned.positions)
-        found = {name: np.full(count, np.nan) for name in ("beta", "se", "pvalue")}
-        found["fit"] = np.full(count, "", object)
+        beta, se, chi2 = np.full((3, count), np.nan)
+        fit = np.full(count, "", object)
         step = max(16, _CELLS // scanned.layout.n)
 
-        def fill(wanted: Array, fit: Callable[[Array], Effects]) -> None:
+        def fill(wanted: Array, measure: Callable[[Array], Effects]) -> None:
             for start in range(0, len(wanted), step):
                 part = wanted[start : start + step]
-                for name, values in vars(fit(part)).items():
-                    found[name][part] = values
+                beta[part], se[part], chi2[part], fit[part] = vars(measure(part)).values()
 
         def approximate(part: Array) -> Effects:
             return regression.score_tests(scanned.unit(part)).divided(scanned.length[part])
@@ -55,9 +54,17 @@ class LikelihoodOutcome(Outcome):
         wanted = np.flatnonzero(~np.isnan(scanned.correlation))
         if not exact:
             fill(wanted, approximate)
-            wanted = np.flatnonzero(found["pvalue"] <= EXACT_BELOW)
+            wanted = np.flatnonzero(chi2 >= _EXACT_FROM)
         fill(wanted, lambda part: regression.effects(scanned.columns(part)))
-        return found | {self.count_name: scanned.present(self.events > 0)}
+        pvalue, neg_log10_pvalue = chi2_pvalues(chi2)
+        return {
+            "beta": beta,
+            "se": se,
+            "pvalue": pvalue,
+            "neg_log10_pvalue": neg_log10_pvalue,
+            "fit": fit,
+            self.count_name: scanned.present(self.events > 0),
+        }
 
     def joint(self, layout: Layout, columns: Array) -> JointFit:
         return _fitted(self, layout).joint(columns)
