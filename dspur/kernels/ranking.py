@@ -12,7 +12,7 @@ import numpy as np
 from dspur.kernels.blocks import Array
 from dspur.kernels.forward import SPENT
 from dspur.kernels.integers import GANG, TILE, byte_products
-from dspur.kernels.reductions import dot, dot32, inlined, largest
+from dspur.kernels.reductions import dot32, inlined, largest
 from dspur.kernels.simd import (
     LANES,
     above,
@@ -28,7 +28,7 @@ from dspur.kernels.simd import (
     splat,
     store,
 )
-from dspur.kernels.sketch import AXES, COLUMN_LENGTH, ROUNDING, Sketch, encode
+from dspur.kernels.sketch import AXES, COLUMN_LENGTH, ROUNDING, Sketch, encode, project
 
 # A score's margin, in standard deviations of its error. The first step must not miss, since it
 # gives the fit at size 1. Stale scores are too large on the whole, which is a margin in itself.
@@ -38,6 +38,7 @@ _DRIFT_MARGIN = 1.0
 # A remaining length²'s margin: for rounding, and for what a tail shares with the picks by chance.
 _LENGTH_MARGIN = 0.02
 _TAIL_LENGTH_MARGIN = 0.02
+_OVERLAP_MARGIN = 1.5  # times what it shares with each pick's tail on average
 
 # What is known of each replicate.
 _REPLICATE = np.dtype(
@@ -65,8 +66,9 @@ class Ranking(NamedTuple):
     directions: Array
     estimates: Array  # tiles × GANG × (scores, remaining lengths²) × TILE
     peaks: Array  # GANG × tiles: the largest bound in each
-    products: Array  # scratch, like the next
-    vectors: Array
+    products: Array  # scratch, like the rest
+    heads: Array
+    rounded: Array
 
 
 def empty_ranking(sketch: Sketch) -> Ranking:
@@ -78,7 +80,8 @@ def empty_ranking(sketch: Sketch) -> Ranking:
         estimates=aligned((tiles, GANG, 2, TILE), make=np.empty),
         peaks=aligned((GANG, padded(tiles))),
         products=aligned((2, GANG, TILE), np.int16),
-        vectors=aligned((2, max(padded(2 * pairs), AXES))),
+        heads=aligned((GANG, AXES)),
+        rounded=aligned((max(padded(2 * pairs), AXES),)),
     )
 
 
@@ -92,32 +95,36 @@ def _rounding_variance(length: float, scale: float) -> float:
 def set_residual(ranking: Ranking, member: int, residual: Array) -> None:
     """Get a replicate ready for fresh scores."""
     replicate = ranking.replicates[member]
-    length = np.sqrt(dot(residual, 0, residual, 0, len(residual)))
-    scale = encode(residual, length, member, ranking.residuals, ranking.vectors[0])
+    length = np.sqrt(dot32(residual, 0, residual, 0, len(residual)))
+    scale = encode(residual, length, member, ranking.residuals, ranking.rounded)
     replicate.residual_unit = 1 / (scale * COLUMN_LENGTH)
     replicate.rounding = _rounding_variance(length, scale)
     replicate.drift = 0
 
 
 @inlined
-def set_direction(
-    ranking: Ranking, sketch: Sketch, member: int, direction: Array, coefficient: float
+def set_directions(
+    ranking: Ranking, sketch: Sketch, directions: Array, coefficients: Array
 ) -> None:
-    """Record that `coefficient` times a unit vector was taken from a replicate's residual."""
-    replicate = ranking.replicates[member]
-    head, length = direction, 1.0
+    """Record that each replicate's residual lost its coefficient times its unit direction."""
+    heads = directions
     if len(sketch.axes):
-        head = ranking.vectors[1]
-        for axis in range(AXES):
-            head[axis] = dot32(sketch.axes, axis * len(direction), direction, 0, len(direction))
-        length = np.sqrt(dot(head, 0, head, 0, AXES))
+        heads = ranking.heads
+        project(directions, sketch.axes, heads)
+    for member in range(GANG):
+        replicate, head, coefficient = (
+            ranking.replicates[member],
+            heads[member],
+            coefficients[member],
+        )
+        length = np.sqrt(dot32(head, 0, head, 0, len(head)))
+        scale = encode(head, length, member, ranking.directions, ranking.rounded)
+        replicate.direction_unit = 1 / (scale * COLUMN_LENGTH)
+        replicate.coefficient = coefficient
+        replicate.rounding += coefficient**2 * _rounding_variance(length, scale)
         overlap = max(1 - length**2, 0.0) * sketch.tail_overlap
         replicate.drift += coefficient**2 * overlap
-        replicate.tail_length_margin += 1.5 * overlap
-    scale = encode(head, length, member, ranking.directions, ranking.vectors[0])
-    replicate.direction_unit = 1 / (scale * COLUMN_LENGTH)
-    replicate.coefficient = coefficient
-    replicate.rounding += coefficient**2 * _rounding_variance(length, scale)
+        replicate.tail_length_margin += _OVERLAP_MARGIN * overlap
 
 
 @helper

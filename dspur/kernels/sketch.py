@@ -40,47 +40,65 @@ class Sketch(NamedTuple):
 
     whole: Array  # tiles
     heads: Array  # tiles
-    axes: Array  # orthonormal, one a row
+    axes: Array  # samples × `AXES`, orthonormal
     tails: Array  # the length of each column's tail
-    tail_overlap: float  # the mean product² of two tails of length 1, if they are independent
+    tail_overlap: float  # the mean product² of two tails of length 1
     n_columns: int
 
 
 def sketch(columns: Array, n: int, components: bool) -> Sketch:
     """Sketch the unit columns of `n` samples in the rows of `columns` (see `forward_all`)."""
-    count, width = columns.shape
-    whole, tails = _tiles(columns, n), aligned((padded(count, TILE),))
+    count = len(columns)
+    whole = _tiles(columns, n)
+    tails = aligned((padded(count, TILE),))
     if not components:
-        return Sketch(whole, whole, aligned((0, width)), tails, 0.0, count)
-    axes, heads = _leading_components(columns), aligned((count, AXES))
-    _project(columns, n, axes, heads, aligned((8 * AXES,)), tails)
-    return Sketch(whole, _tiles(heads, AXES), axes.T.copy(), tails, 1 / (n - AXES), count)
+        return Sketch(whole, whole, aligned((0, AXES)), tails, 0.0, count)
+    sample = columns[:: -(-count // _SAMPLE), :n].astype(np.float64)
+    axes = leading_components(sample)
+    heads = aligned((count, AXES))
+    _split(columns, axes, heads, tails)
+    return Sketch(whole, _tiles(heads, AXES), axes, tails, _tail_overlap(sample, axes), count)
 
 
-def _leading_components(columns: Array) -> Array:
+def leading_components(sample: Array) -> Array:
     """Nearly the principal axes (samples × AXES), by subspace iteration from a fixed start.
 
     Unlike eigenvectors, they hardly move with rounding, so another processor finds the same ones.
     """
-    sample = columns[:: -(-len(columns) // _SAMPLE)].astype(np.float64)
-    axes = np.random.default_rng(0).standard_normal((columns.shape[1], AXES))
+    axes = np.random.default_rng(0).standard_normal((sample.shape[1], AXES))
     for _ in range(2):
         # The small multiple of the old axes keeps them independent when the sample's rank is low.
-        axes = sample.T @ (sample @ axes) + 0.01 * axes
+        axes = sample.T @ (sample @ axes.astype(sample.dtype)) + 0.01 * axes
         axes = axes @ np.linalg.inv(np.linalg.cholesky(axes.T @ axes)).T
-    return axes.astype(np.float32)
+    narrow = aligned(axes.shape)
+    narrow[:] = axes
+    return narrow
+
+
+def _tail_overlap(sample: Array, axes: Array) -> float:
+    """From pairs of distant columns. It is 1 / (n − `AXES`) if the tails are plain noise."""
+    heads = sample @ axes
+    half = len(sample) // 2
+
+    def products(shift: int) -> Array:
+        whole = np.einsum("ij,ij->i", sample[:half], sample[shift : shift + half])
+        return whole - np.einsum("ij,ij->i", heads[:half], heads[shift : shift + half])
+
+    return float(np.mean(products(half) ** 2) / max(np.mean(products(0)) ** 2, 1e-6))
+
+
+@helper
+def project(vectors: Array, axes: Array, heads: Array) -> None:
+    """Write the heads of the first eight rows of `vectors` to those of `heads`."""
+    products_8x2(vectors, np.int64(0), axes, (len(axes), 0, AXES, LANES), heads)
 
 
 @kernel
-def _project(
-    columns: Array, n: int, axes: Array, heads: Array, products: Array, tails: Array
-) -> None:
+def _split(columns: Array, axes: Array, heads: Array, tails: Array) -> None:
     width = columns.shape[1]
-    for low in range(0, len(columns), 8):
-        products_8x2(columns, low, axes, (n, 0, AXES, LANES), products)
-        for k in range(0, 8 * AXES, LANES):
-            store(heads, low * AXES + k, load(products, k))
-        for j in range(low, low + 8):
+    for first in range(0, len(columns), 8):
+        project(columns[first:], axes, heads[first:])
+        for j in range(first, first + 8):
             whole = dot(columns, j * width, columns, j * width, width)
             tails[j] = np.sqrt(max(whole - dot(heads, j * AXES, heads, j * AXES, AXES), 0.0))
 

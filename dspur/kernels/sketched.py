@@ -29,7 +29,7 @@ from dspur.kernels.ranking import (
     least_length,
     nominate,
     rank,
-    set_direction,
+    set_directions,
     set_residual,
     top_bound,
 )
@@ -68,8 +68,9 @@ def forward_sketched(
         crowded,
         empty_ranking(sketch),
         _Leaders(np.empty(most, np.int32), *np.empty((4, most))),
-        aligned((GANG, picks.shape[1], width), np.float64),
-        aligned((width,)),
+        bases=aligned((GANG, picks.shape[1], width), np.float64),
+        vectors=aligned((GANG, width)),
+        coefficients=np.zeros(GANG),
     )
     if crowded.any():
         exact = no_picks(crowded.sum(), picks.shape[1])
@@ -88,39 +89,41 @@ def _search(
     ranking: Ranking,
     leaders: _Leaders,
     bases: Array,
-    vector: Array,
+    vectors: Array,
+    coefficients: Array,
 ) -> None:
-    width = columns.shape[1]
+    """A row of `vectors` has a residual in float32, and then the direction that it loses."""
+    width, size = columns.shape[1], picks.shape[1]
     for first in range(0, len(picks), GANG):
         members = min(GANG, len(picks) - first)
-        for step in range(picks.shape[1]):
+        for step in range(size):
             fresh = step % period == 0
-            for member in range(members if fresh else 0):
-                _narrow(residuals[first + member], vector)
-                set_residual(ranking, member, vector)
+            for member in range(members):
+                _narrow(residuals[first + member], vectors[member])
+                if fresh:
+                    set_residual(ranking, member, vectors[member])
             rank(ranking, sketch, step, fresh)
             advanced = False
             for member in range(members):
                 r = first + member
-                residual, basis = residuals[r], bases[member]
+                residual, basis, vector = residuals[r], bases[member], vectors[member]
                 if step and picks[r, step - 1, 0] < 0:
                     continue
-                if dot(residual, 0, residual, 0, width) < EXACT:
+                if dot32(vector, 0, vector, 0, width) < EXACT:
                     continue
-                _narrow(residual, vector)
                 count = _score_leaders(
                     columns, sketch, ranking, member, basis[:step], residual, vector, leaders
                 )
                 crowded[r] = count < 0
                 choose(leaders.columns, leaders.gains, count, picks[r, step])
                 column = picks[r, step, 0]
-                if column >= 0:
-                    coefficient = take(columns, column, step, basis, residual, vector)
-                    set_direction(ranking, sketch, member, vector, coefficient)
+                if column >= 0 and step + 1 < size:
+                    coefficients[member] = take(columns, column, step, basis, residual, vector)
                     correct(ranking, member, column, 0.0, 0.0)
                     advanced = True
             if not advanced:
                 break
+            set_directions(ranking, sketch, vectors, coefficients)
 
 
 @helper

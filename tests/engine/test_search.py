@@ -87,6 +87,9 @@ DESIGNS = {
         rng.standard_normal((200, 3000))
         + rng.standard_normal((200, 3)) @ rng.standard_normal((3, 3000)) ** 3
     ),
+    "modules": lambda rng: (
+        np.tile(rng.standard_normal((250, 150)), 20) + 0.35 * rng.standard_normal((250, 3000))
+    ),
     "few samples": lambda rng: rng.standard_normal((40, 3000)),
     "smooth": lambda rng: smooth(rng, 100, 2000),
 }
@@ -112,8 +115,8 @@ def test_null_is_as_high_as_forward_selections(
         assert later_rounds or kind in ("independent", "linked")
     elif kind == "smooth":
         assert plans == [plan.AllColumns()]
-    elif kind != "independent":
-        assert isinstance(plans[0], plan.Sketched)
+    elif kind in ("factor", "modules", "few samples"):
+        assert plans[0].components == (kind == "factor")
 
 
 def related_genotypes(rng, n, p):

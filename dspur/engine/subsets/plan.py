@@ -5,24 +5,21 @@ Costs are nanoseconds a replicate; only their ratios matter.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import NormalDist
 
-import numpy as np
-
 from dspur.engine.shards import Shards
-from dspur.engine.tasks import read_block
+from dspur.engine.subsets.dependence import Dependence
 from dspur.kernels.forward import lead
 from dspur.kernels.layout import Layout
-from dspur.kernels.panels import USED, unit_columns
-from dspur.kernels.simd import aligned, padded
+from dspur.kernels.simd import padded
 from dspur.kernels.sketch import AXES, MOST_SAMPLES
 
 RESIDENT_BYTES = 2**29  # standardised columns that one task may hold
 _POOLS = (32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
-_RUN = 32  # neighbouring columns in the sample that shows their dependence
 _SAFE_LEAD = 0.25  # that a typical replicate should keep, so that few need another round
 _COLLINEAR = 0.004  # mean r² of distant columns, beyond chance
+_OFTEN_ALIKE = 1e-3  # of pairs of columns; with more, the best pick is often like an earlier one
 _EXACTNESS = 1e5  # what it is worth to follow forward selection's own path, as pools may not
 _NORMAL = NormalDist()
 
@@ -52,101 +49,89 @@ class Pools:
 Plan = AllColumns | Sketched | Pools
 
 
-@dataclass(frozen=True)
-class _Dependence:
-    distant: float  # the mean r² of distant columns
-    copies: float = 1  # neighbours that carry much the same as a column, itself included
-    near_copies: float = 0  # neighbours that differ from it by too little for a sketch to tell
-
-
 def fits_in_memory(layout: Layout, p: int) -> bool:
     return p * (4 * padded(layout.n) + 256) <= RESIDENT_BYTES
 
 
 def choose(shards: Shards, layout: Layout, size: int) -> Plan:
     """The plan that should take the least time."""
-    # Dependence among the columns can only make the other plans dearer.
-    plan = _cheapest(layout, shards.p, size, _Dependence(1 / layout.n))
-    if isinstance(plan, AllColumns):
+    p = shards.p
+    sketches = _sketches(layout, p, size)
+    # Dependence among the columns can only count against pools and sketches.
+    plan, cost = _without_sketch(layout, p, size, distant=1 / layout.n, copies=1, partial=False)
+    if plan == AllColumns() and all(other >= cost for other in sketches.values()):
         return plan
-    return _cheapest(layout, shards.p, size, _dependence(shards, layout))
-
-
-def _dependence(shards: Shards, layout: Layout) -> _Dependence:
-    """From runs of neighbours. The figures are rounded, so that their last bits cannot matter."""
-    positions = shards.sample(max(2, min(16, 2**20 // layout.n)) * _RUN, _RUN)
-    columns = aligned((padded(len(positions), _RUN), padded(layout.n)))
-    block = read_block(shards, positions)
-    used = np.zeros(len(columns), bool)
-    fates = unit_columns(block, positions, layout, columns[: len(positions)]).fate
-    used[: len(positions)] = fates == USED
-    counts = used.reshape(-1, _RUN).sum(axis=1)
-    total = int(counts.sum())
-    distant_pairs = total**2 - int(counts @ counts)
-    if not distant_pairs:
-        return _Dependence(1 / layout.freedom)
-    squares = columns @ columns.T
-    squares *= squares
-    within_runs = np.einsum("aiaj->aij", squares.reshape(len(counts), _RUN, len(counts), _RUN))
-    distant = (squares.sum() - within_runs.sum()) / distant_pairs
-    copies = np.count_nonzero(within_runs > max(0.4, 12 / layout.n)) / total
-    near_copies = np.count_nonzero((within_runs > 0.9) & (within_runs < 0.9999)) / total
-    return _Dependence(
-        distant=float(f"{max(distant, 1 / layout.freedom):.2g}"),
-        copies=max(1, round(copies, 1)),
-        near_copies=round(near_copies, 1),
-    )
-
-
-def _cheapest(layout: Layout, p: int, size: int, dependence: _Dependence) -> Plan:
-    n = padded(layout.n)
-    pools, cost = _cheapest_pools(layout, p, size, dependence)
-    plan: Plan = pools
-    if not fits_in_memory(layout, p):
-        return plan
-    all_cost = size * p * (0.017 * n + 0.3)
-    if all_cost - _EXACTNESS <= cost:
-        plan, cost = AllColumns(), all_cost
-    elif not pools.partial:
-        # Where one scan ranks the columns well, pools do better than their model says.
-        cost = 0.7 * _cheapest_pools(layout, p, size, replace(dependence, copies=1))[1]
-    sketched = _sketched(layout, p)
-    if _can_sketch(layout, p, size, dependence) and _sketch_cost(sketched, n, p, size) < cost:
-        return sketched
+    dependence = Dependence(shards, layout)
+    distant, copies = dependence.distant, dependence.copies
+    # What the picks leave of such columns varies widely, so a residual's correlations mislead.
+    partial = distant - 1 / layout.freedom > _COLLINEAR
+    if _has_modules(dependence):
+        partial = True
+        distant *= 4  # a pick moves the few like it far, so pools go stale sooner than it says
+    plan, cost = _without_sketch(layout, p, size, distant, copies, partial)
+    for sketched, other in sketches.items():
+        if other < cost and _is_faithful(sketched, dependence, size):
+            plan, cost = sketched, other
     return plan
 
 
-def _cheapest_pools(
-    layout: Layout, p: int, size: int, dependence: _Dependence
-) -> tuple[Pools, float]:
-    n = padded(layout.n)
-    # What the picks leave of such columns varies widely, so a residual's correlations mislead.
-    partial = dependence.distant - 1 / layout.freedom > _COLLINEAR
-    costs = {}
-    for pool in _POOLS:
-        if pool == _POOLS[0] or (pool < p and 4 * n * pool <= RESIDENT_BYTES // 4):
-            plan = Pools(pool, math.sqrt(dependence.distant), partial)
-            rounds = _rounds(plan, layout.freedom, p, size, dependence.copies)
-            costs[plan] = _pool_cost(plan, n, p, size, rounds)
-    return min(costs.items(), key=lambda item: item[1])
+def _has_modules(dependence: Dependence) -> bool:
+    """Whether it has scattered groups of like columns, too many to be its leading components."""
+    if dependence.alike_at_a_distance < _OFTEN_ALIKE:
+        return False
+    return dependence.alike_beyond_components >= _OFTEN_ALIKE
 
 
-def _can_sketch(layout: Layout, p: int, size: int, dependence: _Dependence) -> bool:
-    """A sketch has two digits, too few for columns that the picks will nearly explain."""
-    distinct = dependence.distant < 0.4 and dependence.near_copies < 8
-    return distinct and p >= 1000 and layout.n <= MOST_SAMPLES and 2 * size <= layout.freedom
+def _without_sketch(
+    layout: Layout, p: int, size: int, distant: float, copies: float, partial: bool
+) -> tuple[Plan, float]:
+    """The best plan of the other kinds, and the cost that a sketch must beat."""
+    pools, cost = _cheapest_pools(layout, p, size, distant, copies, partial)
+    all_cost = size * p * (0.017 * padded(layout.n) + 0.3)
+    if fits_in_memory(layout, p) and all_cost - _EXACTNESS <= cost:
+        return AllColumns(), all_cost
+    if partial:
+        return pools, cost
+    # Where one scan ranks the columns well, pools do better than their model says.
+    return pools, 0.7 * _cheapest_pools(layout, p, size, distant, copies=1, partial=False)[1]
 
 
-def _sketched(layout: Layout, p: int) -> Sketched:
+def _sketches(layout: Layout, p: int, size: int) -> dict[Sketched, float]:
+    """The costs of the sketches that a design of this shape allows."""
+    worthwhile = p >= 1000 and 2 * size <= layout.freedom
+    if not (worthwhile and fits_in_memory(layout, p) and layout.n <= MOST_SAMPLES):
+        return {}
     taken = 2 * math.log(p) / layout.freedom  # about the share of a residual that a step takes
-    if taken > 0.12:  # scores go stale so soon that components would save nothing
-        return Sketched(max(1, round(2.5 / taken)), components=False)
-    return Sketched(min(10, round(0.3 / taken)), components=True)
+    plans = [Sketched(max(1, round(2.5 / taken)), components=False)]
+    if taken < 0.12:  # or scores go stale so soon that components save nothing
+        plans.append(Sketched(min(10, round(0.3 / taken)), components=True))
+    return {plan: _sketch_cost(plan, padded(layout.n), p, size) for plan in plans}
+
+
+def _is_faithful(plan: Sketched, dependence: Dependence, size: int) -> bool:
+    """Whether the sketch can tell what the picks leave of a column."""
+    if dependence.explained(size) > 0.9:  # too little, for its two digits
+        return False
+    # A column like a pick can gain much with it, which shows only in their whole product.
+    return not plan.components or dependence.alike_beyond_components < _OFTEN_ALIKE
 
 
 def _sketch_cost(plan: Sketched, n: int, p: int, size: int) -> float:
     rows = math.ceil(size / plan.period) * n + (size - 1) * (AXES if plan.components else n)
     return p * (0.005 * rows + 0.25 * size) + size * (500 + 8 * n)
+
+
+def _cheapest_pools(
+    layout: Layout, p: int, size: int, distant: float, copies: float, partial: bool
+) -> tuple[Pools, float]:
+    n = padded(layout.n)
+    costs = {}
+    for pool in _POOLS:
+        if pool == _POOLS[0] or (pool < p and 4 * n * pool <= RESIDENT_BYTES // 4):
+            plan = Pools(pool, math.sqrt(distant), partial)
+            rounds = _rounds(plan, layout.freedom, p, size, copies)
+            costs[plan] = _pool_cost(plan, n, p, size, rounds)
+    return min(costs.items(), key=lambda item: item[1])
 
 
 def _pool_cost(plan: Pools, n: int, p: int, size: int, rounds: int) -> float:
