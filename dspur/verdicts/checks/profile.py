@@ -9,7 +9,7 @@ import numpy as np
 from dspur.kernels.blocks import Array
 from dspur.nulls import Null
 
-REPLICATES = 199  # beating them all is a p-value of 0.005
+_REPLICATES = 199  # beating them all is a p-value of 0.005
 ORDERS = np.linspace(0, 1, 41)[1:-1] ** 0.25  # the quantiles of a QQ plot's band
 _BATCH_CELLS = 2**22
 
@@ -40,7 +40,7 @@ class Profile:
     @classmethod
     def under(cls, null: Null, columns: Array) -> "Profile":
         """Of a null's replicates."""
-        return cls.drawn(null.explicit, null.spread(REPLICATES)[1:], columns)
+        return cls.drawn(null.explicit, null.spread(_REPLICATES)[1:], columns)
 
     @classmethod
     def drawn(cls, draw: Callable[[Array], Array], numbers: Array, columns: Array) -> "Profile":

@@ -12,9 +12,10 @@ from dspur.kernels.blocks import Array, Block, select, unpack
 from dspur.kernels.layout import Layout
 from dspur.kernels.panels import USED, unit_columns
 from dspur.kernels.simd import aligned, padded
-from dspur.verdicts.checks.profile import REPLICATES, Profile
+from dspur.verdicts.checks.profile import Profile
 
 T = TypeVar("T")
+_GAUSSIAN_REPLICATES = 99  # beating them all is a p-value of 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,7 @@ class ColumnSample:
             residuals = self.layout.residuals(noise)
             return residuals / np.sqrt(np.einsum("ij,ij->i", residuals, residuals))[:, None]
 
-        return Profile.drawn(draw, np.arange(REPLICATES), self.columns)
+        return Profile.drawn(draw, np.arange(_GAUSSIAN_REPLICATES), self.columns)
 
 
 def stride(count: int, most: int) -> int:
