@@ -97,6 +97,7 @@ def _judge(
     evidence = Evidence.of(null, abs(hits["correlation"].iloc[0]))
     count = int(hits["significant"].sum())
     tables = clumping.tables(run, trait, hits)
+    null.notes += clumping.advice(run, trait, tables["loci"])
     passing = _passing(count, len(tables["loci"]))
     bar = f"the threshold that noise exceeds in {percent(alpha)} of such scans."
     threshold = null.quantile(1 - alpha)

@@ -1,5 +1,6 @@
 """Significant variants clumped into loci, and the neighbours of the leading ones."""
 
+import math
 from dataclasses import dataclass
 from numbers import Real
 from typing import TypedDict
@@ -18,8 +19,9 @@ from dspur.study.run import Run
 from dspur.study.trait import Trait
 
 _CELLS = 2**22  # that one task unpacks
+LISTED = 10  # loci that a summary shows
 _DRAWN = 5  # loci whose neighbours are kept
-_MOST_NEIGHBOURS = 2000  # of each
+_FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 100, 2000  # of each
 _OF_THE_LEAD = ("class", "beta", "se", "pvalue", "neg_log10_pvalue", "pvalue_adjusted", "column")
 
 
@@ -87,19 +89,39 @@ class Clumping:
                 leads[near[_linkage(run, trait, columns[row], columns[near]) >= self.r2]] = row
         return leads
 
+    def advice(self, run: Run, trait: Trait, loci: pd.DataFrame) -> list[str]:
+        """In inbred lines and livestock, linkage reaches further than the usual distance."""
+        if "position" not in loci:
+            return []
+        reach = 0
+        for _, own in loci[:LISTED].groupby("chromosome"):
+            columns, places = own["column"].to_numpy(), own["position"].to_numpy()
+            for row in range(1, len(own)):
+                linked = _linkage(run, trait, columns[row], columns[:row]) >= self.r2
+                reach = np.max(abs(places[:row] - places[row])[linked], initial=reach)
+        if not reach:
+            return []
+        wider = option("clump_kb", 1000 * math.ceil(reach / 5e5))
+        return [
+            f"Leads {reach / 1000:,.0f} kb apart are still linked, so some of these loci are one. "
+            f"Use {wider} to join them."
+        ]
+
     def _neighbours(self, run: Run, trait: Trait, leads: pd.DataFrame) -> pd.DataFrame:
         """The tested variants around the first few leads, each with its r² with that lead."""
-        leads, p = leads[:_DRAWN], run.shards.p
+        leads, p = leads[:LISTED], run.shards.p
         reach = p if p < 2**16 else _MOST_NEIGHBOURS
         spans = [np.arange(max(0, at - reach), min(p, at + reach)) for at in leads["column"]]
         labels = run.study.design.labels.take(np.unique(np.concatenate(spans)))
         most = min(_MOST_NEIGHBOURS, max(200, 4 * _CELLS // trait.layout.n))
-        tables = []
+        tables: list[pd.DataFrame] = []
         for lead in leads.itertuples():
+            if len(tables) == _DRAWN or any(lead.column in table.index for table in tables):
+                continue
             own = labels[labels["chromosome"] == lead.chromosome]
             distances = (own["position"] - lead.position).abs()
-            near = distances[distances <= 2000 * self.kb].nsmallest(most).index
-            columns = np.union1d(near, lead.column)
+            count = np.clip(np.sum(distances <= 2000 * self.kb), _FEWEST_NEIGHBOURS, most)
+            columns = np.union1d(distances.nsmallest(count).index, lead.column)
             table = own.loc[columns, ["feature", "chromosome", "position"]].assign(
                 column=columns,
                 correlation=_sizes(run, trait, columns),

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from dspur.analyses.scan import plots
+from dspur.analyses.scan.loci import LISTED
 from dspur.kernels.blocks import Array
 from dspur.report.figures import Plot
 from dspur.report.text import Line, scientific, with_interval
 from dspur.verdicts.features import for_page
 from dspur.verdicts.tests import Test
 
-_LISTED = 10
 _SHOWN = (
     "feature",
     "chromosome",
@@ -78,11 +78,11 @@ class AssociationScan(Test, kind="scan"):
             f"a nominal p of {self.threshold_pvalue:.2g}; Bonferroni's is {self.bonferroni:.2g}."
         )
         if len(self.loci):
-            yield _for_summary(self.loci[:_LISTED])
-            if len(self.loci) > _LISTED:
-                yield f"Those are the strongest {_LISTED} of {len(self.loci):,} loci."
+            yield _for_summary(self.loci[:LISTED])
+            if len(self.loci) > LISTED:
+                yield f"Those are the strongest {LISTED} of {len(self.loci):,} loci."
         else:
-            yield _for_summary(self.hits[: min(_LISTED, max(3, self.hits["significant"].sum()))])
+            yield _for_summary(self.hits[: min(LISTED, max(3, self.hits["significant"].sum()))])
         yield self.pvalues_line()
 
     def aim(self) -> str:
