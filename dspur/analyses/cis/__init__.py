@@ -3,6 +3,7 @@
 import itertools
 import numbers
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
@@ -65,6 +66,7 @@ def cis_scan(
         raise InputError(f"{option('fdr')} must lie between 0 and 1, not {fdr!r}.")
     adjust = partial(with_genes, groups=groups)
     study = prepare(X, phenotypes, options, adjust=adjust, skip_unusable=True)
+    study = replace(study, several=False)  # all the phenotypes make one result
     if any(null.in_time_order for null in study.null_types):
         raise InputError(f"{option('method', study.methods[0])} is for time series, not for genes.")
     file = None if export is None else study.destination(export, phenotypes, groups)
