@@ -42,6 +42,7 @@ class Design:
     phenotypes: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: tuple[str, ...] = ()
     is_checked: bool = False  # known to hold no code for missing, such as −9
+    dtype: Any = None  # of `array`, where the source holds the values in a smaller type
 
     def __post_init__(self) -> None:
         self.notes = tuple(dict.fromkeys([*self.notes, *self.source.notes]))
@@ -96,13 +97,13 @@ class Design:
         width = max(1, 2**25 // n // source.grain) * source.grain
         widths = (width,) * (math.ceil(p / width) - 1) + ((p - 1) % width + 1,)
         shared = dask.delayed(source, traverse=False)
-        meta = np.empty((0, 0), source.dtype)
-        return dask.array.map_blocks(_chunk, shared, chunks=((n,), widths), meta=meta)
+        meta = np.empty((0, 0), self.dtype or source.dtype)
+        return dask.array.map_blocks(_chunk, shared, meta.dtype, chunks=((n,), widths), meta=meta)
 
 
-def _chunk(source: Source, block_info: Any = None) -> Array:
+def _chunk(source: Source, dtype: Any, block_info: Any = None) -> Array:
     start, stop = block_info[None]["array-location"][1]
-    return unpack(source.read(start, stop)).astype(source.dtype, copy=False)
+    return unpack(source.read(start, stop)).astype(dtype, copy=False)
 
 
 def as_text(labels: Any) -> list[str]:

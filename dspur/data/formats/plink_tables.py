@@ -33,10 +33,10 @@ def as_genotypes(table: Table) -> Design | None:
     if words == _RAW:
         ids = pd.DataFrame({"FID": first[0], "IID": first[1]})
         traits = plink.known_sex(pd.DataFrame({"SEX": first[4], "PHENOTYPE": first[5]}))
-        return Design(source, Features.of(names), ids, table.name, True, traits)
+        return Design(source, Features.of(names), ids, table.name, True, traits, dtype=float)
     sites = variants(first[1], first[0], first[3].astype(np.int64), first[4], first[5])
     features = Features.of(sites["feature"], sites.iloc[:, 1:])
-    return Design(views.transposed(source), features, _split(names), table.name, True)
+    return Design(views.transposed(source), features, _split(names), table.name, True, dtype=float)
 
 
 def _split(fused: list[str]) -> pd.DataFrame:

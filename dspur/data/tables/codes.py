@@ -59,9 +59,9 @@ class NaValues:
 
 def refuse_codes(values: Array, where: Callable[[int], str]) -> None:
     """No column may hold a number that looks like a code. `where` names one by its position."""
-    if not values.size or values.dtype == bool:
+    if not values.size or values.dtype == bool or _is_modest(values):
         return
-    lows, highs = _extremes(values)
+    lows, highs = np.fmin.reduce(values), np.fmax.reduce(values)
     with np.errstate(over="ignore"):
         low = np.isin(lows.astype(np.float32), _NEGATIVE)
         high = np.isin(highs.astype(np.float32), _POSITIVE)
@@ -79,21 +79,16 @@ def refuse_codes(values: Array, where: Callable[[int], str]) -> None:
             raise _refusal(code, where(column))
 
 
-def _extremes(values: Array) -> tuple[Array, Array]:
-    """Each column's least and greatest value, in one pass through memory."""
-    n, p = values.shape
-    by_row = values.strides[0] > values.strides[1]
-    width = min(p, 2**11) if by_row else max(1, _CACHED_BYTES // (n * values.itemsize))
-    height = max(1, _CACHED_BYTES // (width * values.itemsize)) if by_row else n
-    lows = values[0].copy()
-    highs = lows.copy()
-    for top in range(0, n, height):
-        for left in range(0, p, width):
-            columns = slice(left, left + width)
-            tile = values[top : top + height, columns]
-            np.fmin(lows[columns], np.fmin.reduce(tile), out=lows[columns])
-            np.fmax(highs[columns], np.fmax.reduce(tile), out=highs[columns])
-    return lows, highs
+def _is_modest(values: Array) -> bool:
+    """Whether all the values lie between the codes, which is quicker to see than by column."""
+    lines = values if values.strides[0] > values.strides[1] else values.T
+    height = max(1, _CACHED_BYTES // lines[0].nbytes)
+    for top in range(0, len(lines), height):
+        tile = lines[top : top + height]
+        low, high = np.fmin.reduce(tile, None), np.fmax.reduce(tile, None)
+        if low <= -9 or high >= 99 or low == -1 or high == 9:
+            return False
+    return True
 
 
 def _stands_apart(column: Array, code: float) -> bool:

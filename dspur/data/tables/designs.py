@@ -94,6 +94,7 @@ def from_table(table: Table, reading: Reading) -> Design:
         table.name,
         phenotypes=phenotypes,
         notes=tuple(notes),
+        dtype=np.float64 if table.narrowed else None,
     )
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import DTypeLike
 
 from dspur.data.files import File
 from dspur.data.raw import Spool
@@ -44,21 +46,18 @@ def filled(rows: Iterator[Row]) -> Iterator[Row]:
 def from_rows(
     file: File, read: Callable[[], Iterator[Row]], na_words: Sequence[str], headed: bool | None
 ) -> Table:
-    """`read` gives the rows, and is called again if text turns up far down a column of numbers."""
+    """`read` gives the rows, and is called again if the first ones mislead about the types."""
     rows = filled(read())
     head = leading(rows)
     if not head:
         raise InputError(f"{file} is empty.")
     grid = _Grid.of(file, head, headed)
     text = set(names.matching(names.LABEL, grid.header)) if grid.headed else set()
-    rows = itertools.chain(head, rows)
-    while True:
-        stripes = _Stripes(grid, text, na_words)
-        spool = Spool(stripes.read(itertools.islice(rows, grid.start, None)))
-        if not stripes.late:
-            break
-        text = stripes.text | stripes.late
-        rows = filled(read())
+    stripes = _Stripes(grid, text, np.int8, na_words)
+    spool = Spool(stripes.read(itertools.chain(head, rows)))
+    if stripes.late or (spool.scratch and stripes.dtypes[1] != stripes.dtypes[-1]):
+        stripes = _Stripes(grid, stripes.text | stripes.late, stripes.dtypes[-1], na_words)
+        spool = Spool(stripes.read(filled(read())))
     if not spool.height:
         raise InputError(f"{file} has a header and no rows.")
     positions = sorted(stripes.text)
@@ -71,7 +70,8 @@ def from_rows(
         headed=grid.headed,
         subheads=grid.subheads,
         notes=tuple(grid.notes),
-        top=np.concatenate(stripes.head),
+        narrowed=True,
+        top=np.concatenate(stripes.top),
     )
 
 
@@ -178,57 +178,64 @@ def _uneven(file: File, row: Row, width: int) -> InputError:
 class _Stripes:
     """One reading of the body. The first stripe settles which columns are kept as text."""
 
-    def __init__(self, grid: _Grid, text: set[int], na_words: Sequence[str]) -> None:
+    def __init__(self, grid: _Grid, text: set[int], dtype: DTypeLike, na_words: Sequence[str]):
         self.grid = grid
+        self.width = len(grid.header)
         self.text = set(text)
-        self.na_words = na_words
         self.late: set[int] = set()  # columns with text only in later stripes
+        self.dtypes = [np.dtype(dtype)]  # of each stripe, and never narrower than the last
+        self.na_words = na_words
         self.cells: list[Array] = []
-        self.head: list[Array] = []
+        self.top: list[Array] = []
 
     def read(self, rows: Iterator[Row]) -> Iterator[Array]:
-        width = len(self.grid.header)
-        body = self.grid.body(rows)
-        while stripe := list(itertools.islice(body, max(1, _STRIPE_CELLS // width))):
+        body = self.grid.body(itertools.islice(rows, self.grid.start, None))
+        while stripe := list(itertools.islice(body, max(1, _STRIPE_CELLS // self.width))):
             cells, digits = _split(stripe)
-            if not self.cells:  # from one row first, which spares the rest the slow ways to parse
-                self.text |= self._numbers(cells[:width], digits[:width], width)[1]
-            values, failed = self._numbers(cells, digits, width)
+            if not self.cells:  # one row first, which spares the rest the slow ways to parse
+                self.text |= self._numbers(cells[: self.width], digits[: self.width])[1]
+            values, failed = self._numbers(cells, digits)
             (self.late if self.cells else self.text).update(failed)
             text = np.array(sorted(self.text), np.int64)
-            places = np.arange(len(stripe))[:, None] * width + text
-            kept = cells.take(places.ravel()).to_numpy(zero_copy_only=False)
+            places = np.arange(len(stripe))[:, None] * self.width + text
+            kept = _unmarked(cells.take(places.ravel())).to_numpy(zero_copy_only=False)
             self.cells.append(kept.reshape(places.shape))
             at_left = not len(text) or text[-1] == len(text) - 1
             values = values[:, len(text) :] if at_left else np.delete(values, text, axis=1)
-            if sum(map(len, self.head)) < HEAD:
-                self.head.append(values[:HEAD])
-            yield values
+            self.dtypes.append(np.result_type(self.dtypes[-1], values))
+            if sum(map(len, self.top)) < HEAD:
+                self.top.append(values[:HEAD])
+            yield values.astype(self.dtypes[-1], copy=False)
 
-    def _numbers(self, cells: pa.Array, digits: Array, width: int) -> tuple[Array, set[int]]:
+    def _numbers(self, cells: pa.Array, digits: Array) -> tuple[Array, set[int]]:
         """The cells as a matrix, and the further columns that turn out to hold text."""
-        others = (digits > 9).reshape(-1, width)
+        others = (digits > 9).reshape(-1, self.width)
         others[:, list(self.text | self.late)] = False
-        values = digits.astype(np.float64)
         places = np.flatnonzero(others)
-        rest = cells.filter(others.ravel())
+        if not len(places):
+            return digits.view(np.int8).reshape(others.shape), set()
+        rest = _unmarked(cells.filter(others.ravel()))
         parsed, text = parse(rest, self.na_words)
+        values = digits.astype(np.float32 if np.isnan(parsed).all() else np.float64)
         values[places] = parsed
-        failed = places[text | is_spelt(rest, parsed)] % width
-        return values.reshape(-1, width), set(failed.tolist())
+        failed = places[text | is_spelt(rest, parsed)] % self.width
+        return values.reshape(others.shape), set(failed.tolist())
 
 
 def _split(stripe: list[str]) -> tuple[pa.Array, Array]:
-    """The cells with no Python object for each, and the value of each that is one digit.
+    """The cells, each still ending in MARK, and the value of each that is one digit.
 
     Most genotypes and many counts are, and need no parser. Other cells get a number above 9.
     """
-    data = (MARK.join(stripe) + MARK).encode()
+    data = MARK.join(["", *stripe, ""]).encode()
     octets = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(octets == ord(MARK))
-    offsets = np.zeros(len(ends) + 1, np.int32)
-    np.subtract(ends, np.arange(len(ends)), out=offsets[1:], casting="unsafe")
-    digits = octets.take(ends - 1) - np.uint8(ord("0"))
-    digits[np.diff(offsets) != 1] = 10
-    buffers = pa.py_buffer(offsets), pa.py_buffer(data.translate(None, MARK.encode()))
-    return pa.StringArray.from_buffers(len(ends), *buffers), digits
+    marks = np.flatnonzero(octets == ord(MARK))
+    offsets = marks.astype(np.int32)
+    digits = octets[1:].take(marks[:-1]) - np.uint8(ord("0"))
+    digits |= (np.diff(offsets) != 2).view(np.uint8) * np.uint8(16)
+    buffers = pa.py_buffer(offsets), pa.py_buffer(data)[1:]
+    return pa.BinaryArray.from_buffers(pa.binary(), len(digits), [None, *buffers]), digits
+
+
+def _unmarked(cells: pa.Array) -> pa.Array:
+    return pc.binary_slice(cells, 0, -1).view(pa.string())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dspur.data import views
 from dspur.data.design import as_text, is_default
@@ -19,6 +20,7 @@ from dspur.kernels.blocks import Array, unpack
 
 HEAD = 32  # rows that are enough to show most columns not to be IDs
 EXACT = 2**53  # whole numbers from here on do not fit a float, so they are kept as text
+_POWERS = np.array([0, 0, *10.0 ** np.arange(1, 17)])  # the least number of each length
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,7 @@ class Table:
     plink: bool = False  # the format says that −9 is missing
     places: pd.DataFrame | None = None  # where on the genome each column of values lies
     notes: tuple[str, ...] = ()
+    narrowed: bool = False  # `values` are float64, but may be held in a smaller type
     top: Array | None = None  # the first rows of `values`, where those are slow to get
 
     def __len__(self) -> int:
@@ -119,6 +122,7 @@ class Table:
             headed=label is not None,
             upright=True,
             notes=self.notes,
+            narrowed=self.narrowed,
         )
 
     def after(self, leading: list[pd.Index]) -> "Table":
@@ -190,10 +194,9 @@ def _parsed(column: pd.Series, name: str, na_words: Sequence[str]) -> Array | No
 
 def is_spelt(cells: Any, values: Array) -> Array:
     """Which cells are digits that their number does not give back: 00731, or a long barcode."""
-    spelt = np.zeros(len(values), bool)
-    whole = np.flatnonzero(values == np.rint(values))
-    pattern = r"^\s*(0\d+|\d{16,})\s*$"
-    spelt[whole] = pa.compute.match_substring_regex(cells.take(whole), pattern)
+    least = _POWERS[np.minimum(pc.binary_length(cells).to_numpy(), len(_POWERS) - 1)]
+    spelt = (values == np.rint(values)) & ((values < least) | (values >= EXACT))
+    spelt[spelt] = pc.match_substring_regex(cells.filter(spelt), r"^\s*(0\d+|\d{16,})\s*$")
     return spelt
 
 
