@@ -12,7 +12,7 @@ from dspur.data.formats import text
 from dspur.data.opening import is_path
 from dspur.data.tables import names
 from dspur.data.tables.join import Side, join
-from dspur.data.tables.joined import starts_with_pedigree
+from dspur.data.tables.joined import with_pedigree
 from dspur.data.tables.keys import Kind, candidates
 from dspur.data.tables.table import from_columns, from_frame
 from dspur.errors import InputError
@@ -58,8 +58,7 @@ def _listed(listing: pd.DataFrame, name: str, design: Side, id_column: str | Non
     if not design.keys:
         raise InputError(f"Samples cannot be kept by ID: {design.name} has no IDs.")
     table = from_columns(listing.drop_duplicates(), name)
-    if not table.headed and starts_with_pedigree(table, design):
-        table = replace(table, header=["FID", "IID", *table.header[2:]], headed=True)
+    table = with_pedigree(table, design) or table
     keys = candidates(table, id_column, others=design.keys)
     # A list has no order to fall back on, so any of its columns must match as IDs do.
     keys = [replace(key, kind=Kind.IDS) for key in keys if key.kind is not Kind.COUNTER]

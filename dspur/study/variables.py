@@ -18,8 +18,9 @@ from dspur.data.opening import is_path
 from dspur.data.tables import names
 from dspur.data.tables.codes import NaValues
 from dspur.data.tables.columns import Column, Response
-from dspur.data.tables.join import Side
+from dspur.data.tables.join import Side, about_samples
 from dspur.data.tables.joined import Joined, Joiner, aligned
+from dspur.data.tables.keys import Kind
 from dspur.data.tables.table import Table, from_columns, from_frame, require
 from dspur.errors import InputError, listed, option
 from dspur.kernels.blocks import Array, unpack
@@ -85,28 +86,37 @@ class Variables:
             self.searched.append(self.home)
 
     @cached_property
-    def side(self) -> Side:
-        return Side.of(self.design, self.joiner.id_column, self.joiner.reserved)
+    def own(self) -> Joined:
+        return aligned(about_samples(self.design), self.joiner.na_values)
 
     @cached_property
-    def own(self) -> Joined:
-        """The design's columns that are not features."""
-        parts = [self.design.phenotypes.reindex(pd.RangeIndex(self.design.shape[0]))]
-        if self.design.ids is not None:
-            parts.append(self.design.ids.reset_index(drop=True))
-        table = from_columns(pd.concat(parts, axis=1), self.design.name)
-        return aligned(replace(table, plink=self.design.genotypes), self.joiner.na_values)
+    def side(self) -> Side:
+        return self.joiner.side(self.own.table)
 
     def join(self, table: Table) -> Joined:
-        is_plain = not table.keyed and not table.levels  # which spares finding the design's keys
-        has_ids = self.design.ids is not None and not self.design.numbered
-        side = Side(self.design.name, self.design.shape[0], []) if is_plain else self.side
+        side = Side(self.design.name, self.design.shape[0], [])
+        if table.keyed or table.levels:
+            side = self._side_for(table)
+        elif self.design.ids is not None and not self.design.numbered:  # and need not be examined
+            self.notes.append(f"Samples were matched by row order: {table.name} has no IDs.")
         joined = self.joiner.joined(table, side)
         self.tables.append(joined)
         self.notes += [*joined.table.notes, joined.join.note]
-        if is_plain and has_ids:
-            self.notes.append(f"Samples were matched by row order: {table.name} has no IDs.")
         return joined
+
+    def _side_for(self, table: Table) -> Side:
+        """A file that was opened with no IDs in sight may have them among its counts."""
+        design = self.design
+        has_ids = any(key.kind is Kind.IDS for key in self.side.keys)
+        if has_ids or design.genotypes or not (design.source.files and design.labels.readers):
+            return self.side
+        others = [key for key in self.joiner.hint(table).keys if key.is_whole]
+        if not others:
+            return self.side
+        features = Table(design.name, list(design.features), design.source, {})
+        known = {key.name for key in self.side.keys}
+        hidden = [key for key in self.joiner.side(features, others).keys if key.name not in known]
+        return replace(self.side, keys=[*self.side.keys, *hidden])
 
     def covariates(self, given: Any) -> dict[str, Column]:
         found: dict[str, Column] = {}
@@ -224,9 +234,8 @@ class Variables:
         """Of a wide table, only the columns that are not numbers."""
         found = {}
         for table in (*self.searched, self.own):
-            ids = range(self.design.phenotypes.shape[1], len(table.table.header))
             for i in table.variables if len(table.variables) < 200 else table.table.text:
-                is_key = table is self.own and i in ids and table.column(i).is_unique
+                is_key = i < table.table.levels and table.table.column(i).is_unique
                 if (table, i) not in self.used and i in table.variables and not is_key:
                     found.setdefault(table.table.names[i], table.column(i))
         return pd.DataFrame(found, index=pd.RangeIndex(self.design.shape[0]))

@@ -2,13 +2,16 @@
 
 import calendar
 
+import dask.array
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from helpers import best, genotypes
 
 import dspur
 from dspur import InputError
+from dspur.study.inputs import read_inputs
 
 
 def test_two_levels_of_text(study, tmp_path):
@@ -110,3 +113,73 @@ def test_covariates_of_every_kind(study, rng, tmp_path):
     assert best(X, y, covariates=dummies)[2] == truth
     assert best(X, y, covariates=tmp_path / "covariates.csv")[2] == truth
     assert best(X, tmp_path / "all.csv", covariates=["Site", "age"])[2] == truth
+
+
+@pytest.mark.parametrize("code", [-9, -99.99, 999])
+def test_a_code_is_found_in_any_column_and_container_until_it_is_declared(rng, tmp_path, code):
+    X, y = rng.standard_normal((60, 400)).round(2), rng.standard_normal(60)
+    X[:, 390] += 2 * y
+    clean = np.where((np.arange(60) < 3)[:, None] & (np.arange(400) == 390), np.nan, X / 2)
+    coded = np.nan_to_num(clean, nan=code)
+    np.save(tmp_path / "X.npy", coded.astype(np.float32))
+    np.savetxt(tmp_path / "X.csv", coded, "%g", ",")
+    for design in (
+        coded,
+        pd.DataFrame(coded),
+        scipy.sparse.csr_array(coded),
+        dask.array.from_array(coded, (60, 150)),
+        tmp_path / "X.npy",
+        tmp_path / "X.csv",
+    ):
+        with pytest.raises(InputError, match=f"390.*{code} looks like a code"):
+            best(design, y)
+        assert best(design, y, na_values=code) == best(clean, y)
+    np.testing.assert_array_equal(dspur.open(coded, na_values=[code]).array.compute(), clean)
+    with pytest.raises(InputError, match="looks like a code"):
+        dspur.Lasso().fit(coded, y)
+    with pytest.raises(InputError, match="looks like a code"):
+        best(X, pd.Series(coded[:, 390]))
+    real = best(coded, y, na_values="NA")[2]
+    assert real == np.abs(dspur.reference.correlations(coded, y)).max()
+
+
+def test_ordinary_values_are_not_taken_for_codes(rng):
+    y = rng.standard_normal(60)
+    for X in (
+        rng.negative_binomial(1, 0.03, (60, 20_000)),
+        rng.poisson(0.4, (60, 20_000)),
+        (3 * rng.standard_t(6, (60, 5000))).round(2),
+        rng.integers(-128, 128, (60, 2000), np.int8),
+    ):
+        assert read_inputs(X, y, needs_response=True).design.shape == X.shape
+
+
+def test_words_for_missing_can_be_declared(study, tmp_path):
+    X, y = study
+    X.mask(X > 2).to_csv(tmp_path / "X.csv", na_rep="ND")
+    with pytest.raises(InputError, match="'ND' is not a number"):
+        best(tmp_path / "X.csv", y)
+    typed = y.astype(str).mask(y > 3, "lost")
+    found = best(tmp_path / "X.csv", typed, na_values=["nd", "lost"])
+    assert found == best(X.mask(X > 2), y.mask(y > 3))
+
+
+def test_plink_codes_hold_in_a_frame_and_can_be_overruled(study, rng):
+    X, _ = study
+    score = rng.choice([0, 1, 2, 1, 2, -9], 60)
+    table = pd.DataFrame({"FID": 0, "IID": X.index, "MAT": X["g0"].values, "score": score})
+    options = {"covariates": X["g0"].values}
+    assert best(X, table, covariates="MAT") == best(
+        X, np.where(score > 0, score, np.nan), **options
+    )
+    kept = best(X, table, covariates="MAT", na_values=-9)
+    assert kept == best(X, np.where(score >= 0, score, np.nan), **options)
+
+
+def test_null_is_a_genotype_but_not_an_answer(study, tmp_path):
+    X, y = study
+    table = y.to_frame().assign(line=["wt", "het", "null"] * 20, smokes=["yes", "no", "null"] * 20)
+    table.to_csv(tmp_path / "y.csv")
+    for each in (table, tmp_path / "y.csv"):
+        assert best(X, each, column="y", strata="line") == best(X, y, strata=np.arange(60) % 3)
+        assert best(X, each, column="y", strata="smokes")[1] == 40

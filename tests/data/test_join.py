@@ -99,3 +99,91 @@ def test_plink_missing_codes(rng, tmp_path, header):
     truth = best(X, np.where(status > 0, status, np.nan))[1:]
     for response in (tmp_path / "y.txt", tmp_path / "x.fam", None):
         assert best(bed, response)[1:] == truth
+
+
+def test_a_row_counter_yields_to_named_ids_and_is_never_a_variable(study, rng, tmp_path):
+    X, y = study
+    line = rng.permutation(60) + 1
+    design = X.set_axis(range(1, 61)).assign(line=line)
+    table = pd.DataFrame({"line": line, "y": y.values}).sort_values("y")
+    design.to_csv(tmp_path / "X.csv")
+    table.to_parquet(tmp_path / "y.parquet")
+    table.set_axis(range(1, 61)).to_csv(tmp_path / "y.csv")
+    for response in (table, tmp_path / "y.csv", tmp_path / "y.parquet"):
+        assert best(tmp_path / "X.csv", response) == best(design, response) == best(X, y)
+    assert dspur.max_correlation(design, table).n_features == 40
+
+
+def test_row_numbers_do_not_stand_in_for_ids_that_fail(study):
+    X, y = (part.reset_index(drop=True)[::-1] for part in study)
+    with pytest.raises(InputError, match=r"No sample IDs match.*line: '159'.*line: '259'"):
+        best(X.assign(line=X.index + 100), y.to_frame().assign(line=X.index + 200))
+
+
+def test_pandas_row_numbers_are_not_ids_from_one(study):
+    X, y = (part.reset_index(drop=True) for part in study)
+    design = X.assign(sample=X.index + 1)
+    assert best(design.sort_values("g0"), y.sort_values()) == best(*study)
+    with pytest.raises(InputError, match="No sample IDs match"):
+        best(X.sort_values("g0"), y.set_axis(pd.Index(X.index + 1, name="sample")))
+
+
+def test_days_among_the_ids_of_a_cohort_are_not_a_key(rng):
+    X = pd.DataFrame(rng.standard_normal((2000, 5)), pd.RangeIndex(1, 2001, name="eid"))
+    table = pd.DataFrame(rng.permutation(2000)[:100].reshape(-1, 2) + 1, columns=["id", "days"])
+    table["y"] = X.loc[table["id"], 3].to_numpy() + rng.normal(0, 0.1, 50)
+    assert best(X, table, column="y")[:2] == ([3], 50)
+
+
+def test_ids_that_differ_in_punctuation(study):
+    X, y = study
+    ids = [f"{i // 8}-{i % 8}b" for i in range(60)]
+    design = X.set_axis(["X" + each.replace("-", ".") for each in ids])
+    result = dspur.max_correlation(design, y.set_axis(ids)[::-1])
+    assert "taking 'X0.0b' for '0-0b': 60 samples" in result.notes[0]
+    with pytest.raises(InputError, match="No sample IDs match"):
+        best(X.set_axis([f"1-1{i}" for i in range(60)]), y.set_axis([f"11-{i}" for i in range(60)]))
+
+
+def test_unmatched_ids_are_shown_from_both_sides(study):
+    X, y = study
+    result = dspur.max_correlation(X, y.rename(lambda id: id if id < "s2" else id + "x"))
+    assert result.n_samples == 12 and "('s2', 's3', 's4', …; 's2x', 's3x'" in result.notes[0]
+
+
+@pytest.mark.parametrize("key", ["accession", "sample"])
+def test_a_repeated_id_is_refused_and_not_paired_by_order(study, key):
+    X, y = (part.reset_index(drop=True) for part in study)
+    ids = np.r_[500:559, 500]
+    with pytest.raises(InputError, match="duplicate sample IDs in the design: '500'"):
+        best(X.assign(**{key: ids}), y.to_frame().assign(**{key: ids})[::-1])
+
+
+@pytest.mark.parametrize("unit", [np.arange(60) // 6 + 1001, np.repeat(list("abcdefghij"), 6)])
+def test_a_long_table_is_keyed_by_its_unit_and_date(study, tmp_path, unit):
+    X, y = (part.reset_index(drop=True) for part in study)
+    days = pd.Series(pd.date_range("2001-01-20", periods=6).tolist() * 10)
+    for name, ours, theirs in [
+        ("year", days.dt.day + 1980, days.dt.day + 1980),
+        ("when", days, days.dt.strftime("%d.%m.%Y")),
+    ]:
+        keys = pd.DataFrame({"firm": unit, name: ours})
+        keys.join(X).to_csv(tmp_path / "X.csv", index=False)
+        table = pd.DataFrame({name: theirs, "firm": unit, "y": y}).sort_values("y")
+        design = dspur.open(tmp_path / "X.csv")
+        assert list(design.ids) == ["firm", name] and design.shape == X.shape
+        assert best(design, table) == best(keys.join(X), table) == best(*study)
+
+
+def test_plink_names_that_were_split_or_never_had_a_family(rng, tmp_path):
+    X, y = genotypes(rng, 60, 30), pd.Series(rng.standard_normal(60))
+    bed = write_bed(tmp_path / "x.bed", X, fid=["LAB"] * 60, iid=EACH)
+    assert best(bed, y.set_axis([f"LAB_{each}" for each in EACH])[::-1])[1:] == best(X, y)[1:]
+    sites = pd.DataFrame(
+        {"CHR": 1, "SNP": range(30), "(C)M": 0, "POS": 5, "COUNTED": "A", "ALT": "G"}
+    )
+    for name in ("0_a_{}", "a_{0}_a_{0}", "a{}"):
+        calls = pd.DataFrame(X.T, columns=map(name.format, range(60)))
+        sites.join(calls).to_csv(tmp_path / "x.traw", sep="\t", index=False)
+        ids = [("a_{}" if "_" in name else "a{}").format(i) for i in range(60)]
+        assert best(tmp_path / "x.traw", y.set_axis(ids)[::-1])[1:] == best(X, y)[1:]

@@ -1,6 +1,7 @@
 """Responses, covariates and designs in files as people save them."""
 
 import csv
+import re
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ from helpers import best, text
 
 import dspur
 from dspur import InputError
+from dspur.data import raw
+from dspur.data.tables import rows
 
 SAVED = {
     "semicolons and decimal commas": lambda t: text(t, sep=";", decimal=","),
@@ -115,3 +118,100 @@ def test_a_bad_table_names_the_cause(study, tmp_path, edit, message):
     (tmp_path / "y.csv").write_text(edit(text(y)))
     with pytest.raises(InputError, match=message):
         best(X, tmp_path / "y.csv")
+
+
+LAYOUTS = {
+    "no header, and alleles": lambda t: text(
+        t.T.assign(a="A", b="C").iloc[:, np.r_[-2:60]], header=False
+    ),
+    "a second header row": lambda t: text(t.T).replace("\n", "\nLabel" + ",WT,KO" * 30 + "\n", 1),
+    "groups above the header": lambda t: "," + "wt,ko," * 29 + "wt,ko\n" + text(t.T),
+    "annotations": lambda t: text(t.T.assign(peptides=["2", "3;1"] * 20, seen="1:Seen", sign="+")),
+    "row numbers": lambda t: text(t.T.rename_axis("gene").reset_index()),
+    "htseq-count's totals": lambda t: text(t.assign(__no_feature=t["g3"] * 2).T),
+    "a line break in a comment": lambda t: '!Sample_x,"a\rb","c\nd"\n' + text(t.T),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_features_in_rows(study, tmp_path, layout):
+    X, y = study
+    (tmp_path / "X.csv").write_text(LAYOUTS[layout](X))
+    design = dspur.open(tmp_path / "X.csv", features_in="rows")
+    np.testing.assert_array_equal(design.array.compute(), X)
+    assert list(design.features) == list(X)
+    if "no header" not in layout:
+        assert best(tmp_path / "X.csv", y[::-1]) == best(X, y)
+
+
+def test_a_row_of_labels_can_be_the_response(study, tmp_path):
+    X, y = study
+    labels = ",".join(["Label", *np.where(y > 0, "KO", "WT")])
+    (tmp_path / "X.csv").write_text(text(X.T).replace("\n", f"\n{labels}\n", 1))
+    assert best(tmp_path / "X.csv", "Label", features_in="rows") == best(X, y <= 0)
+
+
+def test_no_column_of_values_is_taken_for_ids(rng, tmp_path):
+    counts = pd.DataFrame(rng.poisson([90_000, 5, 5, 40, 3], (40, 5))).add_prefix("gene")
+    for table in (counts, (counts / 7).rename(columns={"gene0": "protein"})):
+        table.to_csv(tmp_path / "X.csv", index=False)
+        np.testing.assert_array_equal(dspur.open(tmp_path / "X.csv").array.compute(), table)
+
+
+def test_types_that_change_far_down_a_file(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(rows, "_STRIPE_CELLS", 50)
+    monkeypatch.setattr(raw, "MEMORY_BYTES", 500)
+    table = pd.DataFrame(rng.integers(3, size=(300, 4)).astype(float)).add_prefix("g")
+    table.iloc[200, 1], table.iloc[290, 2] = np.nan, 0.1
+    ids = [*map(str, range(1000, 1299)), "0042"]
+    table.assign(tube=ids).to_csv(tmp_path / "X.csv", index=False, float_format="%g")
+    design = dspur.open(tmp_path / "X.csv")
+    np.testing.assert_array_equal(design.array.compute(), table)
+    assert list(design.samples) == ids
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda t: t.replace("g5,", "g5 "), "header has 40 names for 41 columns.*'g5 g6'"),
+        (lambda t: t.replace(",g3", " g3"), "header has 30 names for 41 columns"),
+        (lambda t: t + "\nAnnual\n" + t, "line 63: a second table"),
+        (lambda t: t + t, "line 62: a second table"),
+        (lambda t: t.replace("\ns9,", "\ns9,<"), r"column 'g0' of .*'<.*not a number"),
+        (lambda t: t.replace("\ns9,", '\ns9,"'), "line 11: a quotation mark"),
+        (lambda t: re.sub(r"-?\d\.\d+", "AG", t), "letters, such as 'AG'. Recode"),
+    ],
+)
+def test_a_bad_design_names_the_cause(study, tmp_path, edit, message):
+    (tmp_path / "X.csv").write_text(edit(text(study[0])))
+    with pytest.raises(InputError, match=message):
+        dspur.open(tmp_path / "X.csv")
+
+
+def test_comments_in_a_workbook_and_parquet_in_parts(study, tmp_path):
+    X, y = study
+    with pd.ExcelWriter(tmp_path / "y.xlsx") as book:
+        pd.DataFrame([["# Exported:", "today"]]).to_excel(book, header=False, index=False)
+        y.to_excel(book, startrow=1)
+    (tmp_path / "X").mkdir()
+    for part in range(12):
+        X[5 * part : 5 * part + 5].to_parquet(tmp_path / "X" / f"part.{part}.parquet")
+    assert best(tmp_path / "X", tmp_path / "y.xlsx") == best(tmp_path / "X", y.values) == best(X, y)
+
+
+def test_the_files_of_a_genetics_pipeline(study, tmp_path):
+    X, y = study
+    lines = "".join(f"0\t{sample} 0\t{value}\n" for sample, value in y[::-1].items())
+    (tmp_path / "y.sample").write_text("ID_1 ID_2 missing y\n0 0 0 P\n" + lines)
+    (tmp_path / "y.phe").write_text("FID IID zero\ty\n" + lines)
+    assert best(X, tmp_path / "y.sample") == best(X, tmp_path / "y.phe", column="y") == best(X, y)
+    covariates = np.column_stack([np.arange(60) + 20, X["g0"] > 0])
+    np.savetxt(tmp_path / "c.txt", covariates, "%d")
+    found = best(X, y, covariates=tmp_path / "c.txt")
+    assert found == best(X, y, covariates=covariates)
+
+
+def test_a_mistyped_name_at_the_top_of_two_columns(study, tmp_path):
+    (tmp_path / "genes.txt").write_text("g3x,up\ng7,down\n")
+    with pytest.raises(InputError, match="'g3x'"):
+        dspur.discovery_test(*study, tmp_path / "genes.txt")

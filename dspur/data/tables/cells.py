@@ -1,7 +1,7 @@
 """Numbers from the cells of a table, as people and spreadsheets write them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,10 +69,10 @@ def numbers(cells: Sequence[str], na_words: Sequence[str] = ()) -> Array:
     raise CellError(index, f"{cells[index]!r} is not a number", count / (count + text.sum()))
 
 
-def share_of_numbers(cells: Sequence[str]) -> float:
+def share_of_numbers(cells: Iterable[str]) -> float:
     """Of the cells that are present. Near 1, the rest are likelier to be typos than labels."""
     try:
-        return float(not np.isnan(numbers(cells)).all())
+        return float(not np.isnan(numbers(list(cells))).all())
     except CellError as error:
         return error.share
 

@@ -1,5 +1,6 @@
 """A table as a design: which way round it is, which columns are IDs, and which are features."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -41,61 +42,63 @@ class Reading:
 
 
 def from_table(table: Table, reading: Reading) -> Design:
-    def keys_of(table: Table) -> list[Key]:
-        others = reading.response.keys if reading.response else ()
-        return candidates(table, reading.id_column, reading.reserved, others)
-
-    keys = keys_of(table)
+    keys = _candidates(table, reading)
     is_turned = reading.features_in == "rows" and not table.upright
     if reading.features_in is None:
         is_turned = orientation.has_samples_in_columns(table, keys, reading.response)
     if is_turned:
         table = orientation.turned(table, reading.response)
-        keys = keys_of(table)
+        keys = _candidates(table, reading)
 
-    if not any(key.kind is Kind.IDS for key in keys):
-        keys = [replace(k, kind=Kind.IDS) if _leads_as_ids(table, k) else k for k in keys]
-    own = next((key for key in keys if key.kind is Kind.IDS), None)
-    own = own or next((key for key in keys if key.kind is not Kind.NUMBERS), None)
-    pedigree = [key for key in keys if {"fid", "iid"} <= key.words]
-    own = pedigree[0] if pedigree else own
-    labels = {i for key in keys if key.kind is not Kind.NUMBERS and key is own for i in key.columns}
-    labels |= {k.columns[0] for k in keys if k.kind is not Kind.NUMBERS and len(k.columns) == 1}
+    own = _own_key(table, keys)
+    ids = set(own.columns if own else ())
+    labels = ids | {k.columns[0] for k in keys if k.kind is not Kind.NUMBERS and not k.columns[1:]}
     converted = _converted(table, labels, reading.na_values)
     aside = (labels | set(table.text)) - set(converted)
     summaries = names.matching(_SUMMARY, table.names)
     features = np.delete(np.arange(len(table.header)), [*aside, *summaries])
     _require_features(table, features)
 
-    keyed = set(own.columns if own else ())
-    others = sorted((aside | {i for key in keys for i in key.columns}) - keyed)
-    others = [i for i in others if table.names[i] or table.labels(i).any()]
-    phenotypes = table.frame(others).rename(columns=lambda name: str(name) or "index")
+    # A table that is joined later may match any of the candidates, so the design keeps them all.
+    others = sorted(aside.union(*(key.columns for key in keys)) - ids)
+    phenotypes = table.frame(i for i in others if table.names[i] or table.labels(i).any())
+    header = np.array(table.names, object)
     notes = list(table.notes)
-    if text := [
-        table.names[i] for i in sorted(aside - keyed) if i >= table.first and table.names[i]
-    ]:
-        notes.append(f"The columns {listed(text)} of {table.name} are text or IDs, not features.")
-    if (
-        own
-        and own.is_whole
-        and not names.LABEL.fullmatch(own.name)
-        and own.columns[0] >= table.levels
-    ):
-        notes.append(f"In {table.name}, {own.name} holds the sample IDs, and is not a feature.")
+    if named := [name for name in header[sorted(aside - ids)] if not names.COUNTER.fullmatch(name)]:
+        notes.append(f"The columns {listed(named)} of {table.name} are text or IDs, not features.")
+    if own and ids - set(table.text) and not names.LABEL.fullmatch(own.name):
+        notes.append(_holds_ids(table.name, own.name))
     if summaries:
-        shown = listed(table.names[i] for i in summaries)
-        notes.append(f"Left out {shown} of {table.name}, which count reads outside any gene.")
-    feature_names = np.array(table.names, object)[features]
+        notes.append(f"Left out {listed(header[summaries])}, which count reads outside any gene.")
     return Design(
         _source(table, features, converted),
-        Features.of(feature_names) if table.headed else Features(len(features)),
+        Features.of(header[features]) if table.headed else Features(len(features)),
         own.frame() if own else None,
         table.name,
-        phenotypes=phenotypes,
+        phenotypes=phenotypes.rename(columns=lambda name: str(name) or "index"),
         notes=tuple(notes),
         dtype=np.float64 if table.narrowed else None,
     )
+
+
+def _candidates(table: Table, reading: Reading) -> list[Key]:
+    others = reading.response.keys if reading.response else ()
+    return candidates(table, reading.id_column, reading.reserved, others)
+
+
+def _own_key(table: Table, keys: list[Key]) -> Key | None:
+    """The key that names the samples, whichever one a table is joined on."""
+    likeliest = itertools.chain(
+        (key for key in keys if key.is_chosen or {"fid", "iid"} <= key.words),
+        (key for key in keys if key.kind is Kind.IDS),
+        (key for key in keys if _leads_as_ids(table, key)),
+        (key for key in keys if key.kind is not Kind.NUMBERS),
+    )
+    return next(likeliest, None)
+
+
+def _holds_ids(table: str, column: str) -> str:
+    return f"In {table}, {column} holds the sample IDs, and is not a feature."
 
 
 def without(design: Design, name: str) -> Design:
@@ -109,7 +112,7 @@ def without(design: Design, name: str) -> Design:
         design,
         source=views.picked(design.source, kept),
         labels=Features.of(labels["feature"], labels.iloc[:, 1:]),
-        notes=(*design.notes, f"In {design.name}, {name} holds sample IDs, and is not a feature."),
+        notes=(*design.notes, _holds_ids(design.name, name)),
     )
 
 
@@ -126,9 +129,8 @@ def _converted(table: Table, labels: set[int], na_values: NaValues) -> dict[int,
     """The columns of text that are numbers after all, such as those with a unit."""
     found = {}
     for position, column in table.text.items():
-        if position in labels or position < table.levels or column.dtype.kind != "O":
-            continue
-        if column.dtype == "category":
+        is_text = column.dtype.kind == "O" and column.dtype != "category"
+        if position in labels or position < table.levels or not is_text:
             continue
         try:
             values = numbers(as_text(column), na_values.words)

@@ -107,10 +107,12 @@ class _Body:
             return False
         if 0 not in self.numeric and len(self.shapes) == 1:
             return True
-        whole = np.mean([cell.isdigit() for other in below for cell in other])
-        tied = all(len(set(other)) < len(other) for other in below)
+        fractional = np.mean([cell.isdigit() for other in below for cell in other]) < 0.1
         counted = cells == [str(j) for j in range(len(cells))]
-        return (whole < 0.1 and len(cells) > 2 - counted) or (tied and len(cells) >= 8)
+        if fractional and len(cells) >= (2 if counted else 3):
+            return True
+        alike = (all(map(str.isdigit, other)) and len(set(other)) == len(other) for other in below)
+        return len(cells) >= 8 and not any(alike)
 
 
 def _ends(row: list[str]) -> list[str]:
@@ -144,7 +146,8 @@ def _is_filled(row: list[str]) -> bool:
 
 
 def _has_corner(row: list[str]) -> bool:
-    return bool(names.ID.fullmatch(row[0]) or names.FEATURE.fullmatch(row[0])) and any(row[1:])
+    is_named = names.ID.fullmatch(row[0]) or names.FEATURE.fullmatch(row[0])
+    return bool(is_named or row[0].lower() == "name") and any(row[1:])
 
 
 def _is_units(row: list[str]) -> bool:
@@ -156,4 +159,5 @@ def _is_units(row: list[str]) -> bool:
 
 def _specificity(row: list[str]) -> tuple[bool, int, bool]:
     is_aside = _is_units(row) or row[0].endswith(":")
-    return not is_aside, len(set(row[1:]) - {""}), any(map(names.ID.fullmatch, row))
+    is_named = any(map(names.ID.fullmatch, row)) and not any(map(_is_numeral, row))
+    return not is_aside, len(set(row[1:]) - {""}), is_named

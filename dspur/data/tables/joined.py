@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,10 @@ import pandas as pd
 from dspur.data.tables import names, orientation
 from dspur.data.tables.codes import NaValues
 from dspur.data.tables.columns import Coding, Response
-from dspur.data.tables.join import Join, Side, is_most, join, match
-from dspur.data.tables.keys import Key, Kind, candidates, header_key
+from dspur.data.tables.join import Join, Side, join
+from dspur.data.tables.keys import NAMED, Key, Kind, candidates, header_key
+from dspur.data.tables.matching import matches
 from dspur.data.tables.table import Table
-from dspur.kernels.blocks import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,7 @@ class Joined:
     variables: list[int]
     na_values: NaValues
 
-    @property
+    @cached_property
     def coding(self) -> Coding:
         has_pedigree = any(names.word(name) in ("fid", "iid") for name in self.table.names[:50])
         return Coding(self.na_values, self.table.plink or has_pedigree)
@@ -61,86 +62,76 @@ class Joiner:
     na_values: NaValues
 
     def side(self, table: Table, others: Sequence[Key] = ()) -> Side:
-        keys = candidates(table, self.id_column, self.reserved, others)
-        # The last column that could hold values is no key.
-        labels = [key.columns[0] for key in keys if key.kind in (Kind.IDS, Kind.COUNTER)]
-        labels = [i for i in labels if i < table.levels or i < len(table.header) - 1]
-        if len(set(labels)) == len(table.header) - 1:
-            keys = [key for key in keys if set(key.columns) <= set(labels) or _is_named(key)]
-        return Side(table.name, len(table), keys)
+        return Side(
+            table.name, len(table), candidates(table, self.id_column, self.reserved, others)
+        )
 
     def hint(self, table: Table) -> Side:
         """The labels that the design's samples may have, before the table's way round is known."""
-        side = self.side(table)
-        is_wide = len(table.header) > len(table) and table.first in table.text
-        if table.upright or not is_wide:
+        side = self._with_a_value(table)
+        if table.upright or len(table.header) <= len(table) or table.first not in table.text:
             return side
         keys = [] if names.FEATURE.fullmatch(table.names[table.first]) else side.keys
         return replace(side, keys=[*keys, *header_key(table)])
 
     def joined(self, table: Table, design: Side) -> Joined:
-        side = self.side(table, design.keys)
-        is_across = len(table) != design.length == len(table.header) - (table.first in table.text)
-        is_unkeyed = not any(key.kind is not Kind.COUNTER for key in design.keys) or not side.keys
-        if not table.upright and (
-            orientation.has_samples_in_columns(table, side.keys, design)
-            or (is_across and is_unkeyed)
-        ):
+        side = self._with_a_value(table, design.keys)
+        is_across = len(table) != design.length == len(table.header) - len(table.text)
+        is_unkeyed = not all(any(k.kind in NAMED for k in each.keys) for each in (design, side))
+        is_turned = orientation.has_samples_in_columns(table, side.keys, design)
+        if is_turned or (is_across and is_unkeyed and not table.upright):
             table = orientation.turned(table, design)
+            side = self._with_a_value(table, design.keys)
+        is_numbered = not table.headed and isinstance(table.header[-1], str)
+        if len(table.header) > table.first + 2 and (named := with_pedigree(table, design)):
+            table = named
             side = self.side(table, design.keys)
-        if (
-            not table.headed
-            and table.keyed
-            and table.header[2:]
-            and starts_with_pedigree(table, design)
-        ):
-            table = replace(table, header=["FID", "IID", *table.header[2:]], headed=True)
-            return _numbered(self.joined(replace(table, upright=True), design))
         found = join(design, side)
-        keys = [each.theirs for each in found.matches if each.theirs.kind is not Kind.NUMBERS]
-        keys += [each.theirs for each in found.matches[:1]]
-        keys += [key for key in side.keys if key.kind is Kind.COUNTER or _is_named(key)]
-        if not found.matches:
-            keys += [key for key in side.keys if key.kind is Kind.IDS and key.labels.is_unique][:1]
-        labels = {position for key in keys for position in key.columns} | {*range(table.levels)}
-        labels |= {i for i in table.text if not table.names[i]}
-        variables = [i for i in range(len(table.header)) if i not in labels]
-        result = Joined(table, found, variables, self.na_values)
-        return (
-            result
-            if table.headed or table.header[-1] != f"column{len(table.header)}"
-            else _numbered(result)
-        )
+        variables = _variables(table, side, found)
+        if is_numbered:  # from the first column that is not an ID
+            numbers = {position: f"column{count}" for count, position in enumerate(variables, 1)}
+            table = replace(table, header=[numbers.get(i, "ID") for i in range(len(table.header))])
+        return Joined(table, found, variables, self.na_values)
+
+    def _with_a_value(self, table: Table, others: Sequence[Key] = ()) -> Side:
+        """The only column that could hold values is no key."""
+        side = self.side(table, others)
+        last = len(table.header) - 1
+        labels = {key.columns[0] for key in side.keys if key.kind in (Kind.IDS, Kind.COUNTER)}
+        labels = labels - {last} if len(labels) > last else labels
+        if len(labels) < last:
+            return side
+        return replace(side, keys=[key for key in side.keys if set(key.columns) <= labels])
 
 
-def _is_named(key: Key) -> bool:
-    return key.kind is Kind.IDS and all(map(names.ID.fullmatch, key.parts))
-
-
-def starts_with_pedigree(table: Table, design: Side) -> bool:
-    """Whether a table with no header has PLINK's FID and IID as its first two columns."""
+def with_pedigree(table: Table, design: Side) -> Table | None:
+    """The table with its first two columns named, if it has no header and they are FID and IID."""
     ours = [key for key in design.keys if "iid" in key.words]
-    if not ours or len(table.header) < 2:
-        return False
-    family, individual = table.labels(0), table.labels(1)
-    pair = Key({"FID": family, "IID": individual}, (0, 1), Kind.IDS)
-    second = Key({"IID": individual}, (1,), Kind.IDS)
-    if any(is_most(match(key, pair)) for key in ours if len(key.parts) > 1):
-        return True
-    is_shared = not family.is_unique or family.equals(individual)
-    return is_shared and individual.is_unique and any(is_most(match(key, second)) for key in ours)
+    first = table.first
+    if table.headed or not (table.keyed and ours and table.header[first + 1 :]):
+        return None
+    family, individual = table.labels(first), table.labels(first + 1)
+    theirs = [Key({"FID": family, "IID": individual}, (), Kind.IDS)]
+    if individual.is_unique and (not family.is_unique or family.equals(individual)):
+        theirs.append(Key({"IID": individual}, (), Kind.IDS))
+    if not any(each.is_most for each in matches(ours, theirs)):
+        return None
+    header = [*table.header[:first], "FID", "IID", *table.header[first + 2 :]]
+    return replace(table, header=header, headed=True, plink=True)
 
 
-def _numbered(joined: Joined) -> Joined:
-    """With no header, the columns are numbered from the first that is not an ID."""
-    header = ["ID"] * len(joined.table.header)
-    for count, position in enumerate(joined.variables, 1):
-        header[position] = f"column{count}"
-    table = replace(joined.table, header=header, plink=joined.coding.plink)
-    return replace(joined, table=table)
+def _variables(table: Table, side: Side, found: Join) -> list[int]:
+    """The columns but for the key, row counters, and others that are named as IDs."""
+    keys = [each.theirs for each in found.matches[:1]]
+    keys = keys or [key for key in side.keys if key.kind is Kind.IDS and key.labels.is_unique][:1]
+    keys += [each.theirs for each in found.matches if each.theirs.kind is Kind.IDS]
+    keys += [key for key in side.keys if key.kind is Kind.COUNTER]
+    keys += [k for k in side.keys if k.kind is Kind.IDS and all(map(names.ID.fullmatch, k.parts))]
+    labels = {position for key in keys for position in key.columns}
+    labels |= {position for position in table.text if not table.names[position]}
+    return [i for i in range(table.levels, len(table.header)) if i not in labels]
 
 
 def aligned(table: Table, na_values: NaValues) -> Joined:
     """A table whose rows are the design's own."""
-    rows: Array = np.arange(len(table))
-    return Joined(table, Join(rows), list(range(len(table.header))), na_values)
+    return Joined(table, Join(np.arange(len(table))), list(range(len(table.header))), na_values)

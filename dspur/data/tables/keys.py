@@ -1,6 +1,5 @@
 """The columns of a table that could identify its rows."""
 
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -15,6 +14,7 @@ from dspur.data.tables.cells import FEW, share_of_numbers
 from dspur.data.tables.dates import dates
 from dspur.data.tables.table import HEAD, Table
 
+BLANK = ["", "NA", "na", "NaN", "nan"]  # labels that identify nobody
 _NEARLY = 0.9  # IDs with a few repeats must lead to a refusal, not to the order of the rows
 _FRACTION = r"^\W?\d*[.,]\d+\D*$|^\W?\d[.,]\d+[eE]"
 _SEVERAL = 8  # more columns of distinct whole numbers than this make a table of counts
@@ -27,6 +27,9 @@ class Kind(Enum):
     COUNTER = auto()  # whole numbers with no name
 
 
+NAMED = {Kind.IDS, Kind.NUMBERS}
+
+
 @dataclass(frozen=True, eq=False)
 class Key:
     """A candidate for the key: one column of labels, or several that go together."""
@@ -35,6 +38,7 @@ class Key:
     columns: tuple[int, ...]
     kind: Kind
     is_serial: bool = False  # whole numbers that lead the table and fill their range
+    is_chosen: bool = False  # by `id_column`
 
     @property
     def name(self) -> str:
@@ -56,9 +60,7 @@ class Key:
         """Whether the labels only number the rows in turn."""
         if not self.is_whole or self.labels[0] not in map(str, starts):
             return False
-        return bool(
-            (self.labels == (np.arange(len(self.labels)) + int(self.labels[0])).astype(str)).all()
-        )
+        return all(label == str(i) for i, label in enumerate(self.labels, int(self.labels[0])))
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.parts)
@@ -74,7 +76,8 @@ def candidates(
     if not len(table):
         return []
     if id_column is not None and (chosen := table.find(id_column)) is not None:
-        return [_key(table, [chosen], Kind.IDS)]
+        rest = [key for key in candidates(table, None, reserved) if chosen not in key.columns]
+        return [replace(_key(table, [chosen], Kind.IDS), is_chosen=True), *rest]
     named = names.matching(names.LABEL, table.names) if table.headed else []
     taken = {name.lower() for name in reserved}
     found = []
@@ -94,7 +97,9 @@ def candidates(
 
 def header_key(table: Table) -> list[Key]:
     """The header, which holds the IDs if the samples are in columns."""
-    key = Key({"ID": pd.Index(table.names, dtype=object)}, (), Kind.IDS)
+    has_corner = table.first in table.text and share_of_numbers(table.labels(table.first)) < 0.5
+    corner = table.first + has_corner
+    key = Key({"ID": pd.Index([""] * corner + table.names[corner:], dtype=object)}, (), Kind.IDS)
     return [key] if table.headed and not table.upright else []
 
 
@@ -110,7 +115,7 @@ def _kind(table: Table, key: Key, is_reserved: bool) -> Kind | None:
     (position,) = key.columns
     name = table.names[position]
     leads = position == table.first
-    present = key.labels[~key.labels.isin(["", "NA"])]
+    present = key.labels[~key.labels.isin(BLANK)]
     if 2 * len(present) <= len(table):
         return None
     distinct = present.unique()
@@ -134,7 +139,7 @@ def _kind(table: Table, key: Key, is_reserved: bool) -> Kind | None:
             return None
         is_dated = leads and len(distinct[0]) >= 6 and dates(distinct)
         return Kind.IDS if is_spelt or is_dated else Kind.NUMBERS
-    if share_of_numbers(list(distinct[:1000])) > 0.5 and (is_measured or not leads):
+    if share_of_numbers(distinct[:1000]) > 0.5 and (is_measured or not leads):
         return Kind.NUMBERS if share >= _NEARLY and not is_measured else None
     if share > 0.5:
         return Kind.IDS
@@ -158,7 +163,11 @@ def _whole_numbers(table: Table, others: Collection[Key]) -> list[int]:
     for other in others:
         shared = {name.lower() for name in other.parts}
         likely |= [table.names[position].lower() in shared for position in positions]
-        if other.is_whole and other.kind is not Kind.COUNTER and len(table) >= 20:
+        if (
+            other.is_whole
+            and len(table) >= 20
+            and not (other.kind is Kind.COUNTER and other.counts_from(0))
+        ):
             known = pd.to_numeric(other.labels, errors="coerce")
             share = np.isin(head[:HEAD, columns], known).mean(axis=0)
             alike = share >= 0.7 * min(1, len(known) / len(table))
@@ -195,7 +204,7 @@ def _compounds(table: Table) -> Iterator[Key]:
         return
 
     def repeats(position: int) -> bool:
-        return 1 < 2 * table.column(position).nunique() <= len(table)
+        return 2 * table.column(position).nunique() <= len(table)
 
     timed = names.matching(names.TIME, table.names) if table.headed else []
     timed += [i for i in list(table.text)[:_SEVERAL] if dates(table.labels(i)[:HEAD].unique())]
@@ -210,8 +219,7 @@ def _compounds(table: Table) -> Iterator[Key]:
     for columns in choices:
         key = _key(table, columns, Kind.IDS)
         cells = np.prod([float(part.nunique()) for part in key.parts.values()])
-        is_measured = any(re.search(r"\d\.\d", part[0]) for part in list(key.parts.values())[:1])
         # In a grid much larger than that, the pairs could be distinct by luck.
-        if key.labels.is_unique and len(table) ** 2 > 10 * cells and not is_measured:
+        if key.labels.is_unique and len(table) ** 2 > 10 * cells:
             yield key
             return

@@ -1,6 +1,5 @@
 """Whether a table has its samples in rows or in columns, and turning it so that they are rows."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,8 +7,9 @@ import numpy as np
 
 from dspur.data.tables import names
 from dspur.data.tables.cells import share_of_numbers
-from dspur.data.tables.join import Match, Side, is_most, match
+from dspur.data.tables.join import Side
 from dspur.data.tables.keys import Key, Kind, header_key
+from dspur.data.tables.matching import Match, matches
 from dspur.data.tables.table import Table
 from dspur.errors import InputError, listed, option
 
@@ -23,13 +23,13 @@ def has_samples_in_columns(table: Table, keys: Sequence[Key], other: Side | None
     has_labels = table.first in table.text or any(table.first in key.columns for key in keys)
     lists_features = bool(has_labels and names.FEATURE.fullmatch(corner))
     down = _matches([key for key in keys if key.kind is not Kind.REPEATED], known)
+    down = [each for each in down if each.ours.kind is Kind.IDS or each.is_wide]
     if not lists_features and any(not each.ours.is_whole for each in down):
         return False
     across = [each for each in _matches(header_key(table), known) if _is_header(each, table)]
     if not across:
-        return (
-            lists_features and not down and not (other and not known and other.length == len(table))
-        )
+        fits_as_it_is = bool(down) or (other and not known and other.length == len(table))
+        return lists_features and not fits_as_it_is
     if lists_features or not down or not across[0].theirs.is_whole:
         return True
     whole_side = any(each.count == len(table) for each in down)
@@ -50,7 +50,7 @@ def turned(table: Table, other: Side | None) -> Table:
     described = set(names.matching(names.ANNOTATION, table.names))
     described |= set(names.matching(names.LABEL, table.names[: table.first + 1]))
     described |= {
-        i for i in table.text if not is_sample[i] and share_of_numbers(list(table.labels(i))) <= 0.9
+        i for i in table.text if not is_sample[i] and share_of_numbers(table.labels(i)) <= 0.9
     }
     if is_sample.any() and not is_sample[table.first] and _is_whole(table, table.first):
         described.add(table.first)
@@ -71,10 +71,7 @@ def _identifying(other: Side | None) -> list[Key]:
 
 def _matches(keys: Sequence[Key], known: Sequence[Key]) -> list[Match]:
     """Text does not match by luck, so a few labels will do."""
-    found = itertools.starmap(match, itertools.product(keys, known))
-    return [
-        each for each in found if is_most(each) or (each.count > 2 and not each.theirs.is_whole)
-    ]
+    return [m for m in matches(keys, known) if m.is_most or (m.count > 2 and not m.theirs.is_whole)]
 
 
 def _is_header(match: Match, table: Table) -> bool:
