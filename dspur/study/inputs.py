@@ -16,7 +16,7 @@ from dspur.data.tables.keys import Kind
 from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array
 from dspur.study.keeping import kept
-from dspur.study.variables import Named, Variables, as_table, is_name, named
+from dspur.study.variables import EVENTS, Named, Variables, as_table, is_name, named
 
 __all__ = ["Column", "Inputs", "Named", "Response", "read_inputs"]
 
@@ -62,7 +62,7 @@ def read_inputs(
     reserved = asked + [
         name for role in (event, covariates, strata, clusters) for name in named(role)
     ]
-    if home and "event" in map(str.lower, home.names[:9]):
+    if event is not None or (home and EVENTS & set(map(str.lower, home.names[:9]))):
         reserved.append("time")
     joiner = Joiner(id_column, reserved, missing)
     hint = joiner.hint(home) if home else None

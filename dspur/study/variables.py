@@ -25,6 +25,7 @@ from dspur.data.tables.table import Table, from_columns, from_frame, require
 from dspur.errors import InputError, listed, option
 from dspur.kernels.blocks import Array, unpack
 
+EVENTS = {"event", "status"}  # beside "time", these make a table one survival outcome
 Place = tuple[Joined, int]  # a table, and the position of a column in it
 
 
@@ -147,10 +148,10 @@ class Variables:
             places = [(self.home, require(self.home.table, name)) for name in asked]
         else:
             places = [(self.home, position) for position in self._free(self.home)]
-            words = {names.word(table.table.names[i]): (table, i) for table, i in places[:3]}
-            if set(words) == {"time", "event"} and not events:
-                places = [words["time"]]
-                events = [words["event"]]
+            words = {names.word(table.table.names[i]): (table, i) for table, i in places[:2]}
+            if len(places) == 2 and "time" in words and EVENTS & set(words) and not events:
+                places = [words.pop("time")]
+                events = list(words.values())
         self.used.update(places + events)
 
         found: dict[Any, Response] = {}

@@ -205,7 +205,7 @@ def test_the_files_of_a_genetics_pipeline(study, tmp_path):
     (tmp_path / "y.sample").write_text("ID_1 ID_2 missing y\n0 0 0 P\n" + lines)
     (tmp_path / "y.phe").write_text("FID IID zero\ty\n" + lines)
     assert best(X, tmp_path / "y.sample") == best(X, tmp_path / "y.phe", column="y") == best(X, y)
-    covariates = np.column_stack([np.arange(60) + 20, X["g0"] > 0])
+    covariates = np.column_stack([np.arange(60) * 7 % 41 + 20, X["g0"] > 0])
     np.savetxt(tmp_path / "c.txt", covariates, "%d")
     found = best(X, y, covariates=tmp_path / "c.txt")
     assert found == best(X, y, covariates=covariates)

@@ -40,6 +40,8 @@ def test_an_event_in_each_form(study, rng, tmp_path, coding):
         (time, {"event": table["event"].tolist()}),
         (tmp_path / "y.csv", {"column": "time", "event": "status"}),
         (tmp_path / "y.csv", {"event": "status"}),
+        (tmp_path / "y.csv", {}),
+        (table.assign(time=pd.to_timedelta(time, "D")), {}),
     ]:
         (response,) = read(X, y, **options).responses.values()
         np.testing.assert_array_equal([response.values, response.event], [time, event])

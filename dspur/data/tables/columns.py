@@ -60,7 +60,9 @@ class Coding:
         """Few labels are categories, unless more than the share `typos` of them are numbers."""
         if column.dtype == "category":
             return self.categories(column)
-        if column.dtype.kind in "cMm":
+        if column.dtype.kind == "m":
+            return (column / pd.Timedelta(days=1)).to_numpy()
+        if column.dtype.kind in "cM":
             raise InputError(f"The values of {where} are {column.dtype}, not real numbers.")
         if column.dtype.kind in "biuf":
             values = column.to_numpy(np.float64, na_value=np.nan)
@@ -114,6 +116,8 @@ class Coding:
     def response(self, column: pd.Series, where: str) -> Response:
         values = self.interpret(column, where, typos=0.9)
         if isinstance(values, np.ndarray):
+            if column.dtype.kind == "m":
+                return Response(values, f"The durations in {where} are in days.")
             return self.responses(values[:, None], lambda _: where)[0]
         values = values.remove_unused_categories()
         levels = [str(level) for level in values.categories]
