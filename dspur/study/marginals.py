@@ -12,7 +12,7 @@ from dspur.engine.tasks import Blocks, map_blocks, map_items
 from dspur.kernels.blocks import Array, Block, select
 from dspur.kernels.panels import USED, finite_columns
 from dspur.kernels.scan import correlate
-from dspur.study.outcomes import Scanned
+from dspur.study.outcomes import Scanned, in_shared_columns
 from dspur.study.run import Run
 from dspur.study.trait import Trait
 
@@ -68,8 +68,15 @@ def exact(run: Run, trait: Trait, positions: Array) -> Marginals:
 
 
 def everything(run: Run, trait: Trait, label: str, effects: bool = False) -> Iterator[Marginals]:
-    """Every column, in pieces, with correlations to about 1e-7."""
+    """Every column, in pieces, with correlations to about 1e-7.
+
+    The effects of all a study's traits have the same columns, so that one file can hold them.
+    """
+    families = {each.outcome.family for each in run.study.traits} if effects else set()
     for piece in map_blocks(run.shards, label, _approximate, trait, effects):
+        if len(families) > 1:
+            shared = in_shared_columns(piece.effects, trait.outcome.family, sorted(families))
+            piece = replace(piece, effects=shared)
         yield piece if run.unwhitened is None else _as_before(piece, run.unwhitened, label)
 
 

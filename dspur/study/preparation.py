@@ -1,5 +1,6 @@
 """From each response as it was read to a trait: its samples, covariates, filters and model."""
 
+import re
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -7,16 +8,19 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dspur.errors import InputError, counted
+from dspur.errors import InputError, counted, option
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Filters, Layout
 from dspur.options.sets import Options
 from dspur.study.arrangement import Arrangement, Grouping, arrange
 from dspur.study.inputs import Column, Inputs, Response
-from dspur.study.outcomes import LeastSquares, outcome_of
+from dspur.study.outcomes import LeastSquares, Outcome, Survival, outcome_of
 from dspur.study.outcomes.least_squares import rank_normal
 from dspur.study.timeline import Timeline
 from dspur.study.trait import Trait, called
+
+_DURATION = re.compile("time|days|months|years|surv", re.IGNORECASE)
+_EVENT = re.compile("event|status|censor|dead|death", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +72,7 @@ class TraitMaker:
             *arranged.notes,
             response.note,
             family_note,
+            self._censoring_note(name, outcome),
             *series.notes,
             self._dropped(len(rows), bool(series.past)),
             *left_out,
@@ -125,6 +130,24 @@ class TraitMaker:
                 twin = next(iter(twins.values()))
                 notes.append(f"Left out the feature {twin!r}: it has the response's name.")
         return layout, notes
+
+    def _censoring_note(self, name: Hashable, outcome: Outcome) -> str:
+        """For a time that is fitted as a quantity, beside a column that looks like its event."""
+        if not isinstance(outcome, LeastSquares) or Survival.family not in self.families:
+            return ""
+        if self.options["family"] != "auto" or not _DURATION.search(str(name)):
+            return ""
+        if self._event_column is None:
+            return ""
+        return (
+            f"Every time counts as an event. If {self._event_column!r} says which are censored, "
+            f"use {option('column', name)} and {option('event', self._event_column)}."
+        )
+
+    @cached_property
+    def _event_column(self) -> str | None:
+        names = map(str, [*self.inputs.responses, *self.inputs.unused])
+        return next(filter(_EVENT.search, names), None)
 
     def _dropped(self, used: int, has_past: bool) -> str:
         lost = int(np.sum(self.inputs.kept & self.inputs.matched)) - used

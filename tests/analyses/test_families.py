@@ -238,6 +238,25 @@ def test_whole_numbers_stay_a_quantity_with_a_note(cohort):
     assert not dspur.null_distribution(X, codes, family="gaussian", **QUICK).notes
 
 
+def test_a_time_without_its_event_gets_a_note(cohort):
+    X, table = cohort
+    (note,) = dspur.null_distribution(X, table, column="time", **QUICK).notes
+    assert "event='event'" in note
+
+
+@pytest.mark.parametrize("read", [pd.read_csv, pd.read_parquet])
+def test_one_export_holds_several_families(cohort, tmp_path, read):
+    X, table = cohort
+    path = tmp_path / f"all.{read.__name__.removeprefix('read_')}"
+    results = scan(X, table, column=["age", "ill", "type"], export=path)
+    export = read(path)
+    for name, result in results.items():
+        best = export[export["response"] == name].nlargest(1, "neg_log10_pvalue").iloc[0]
+        assert best["family"] == ("gaussian" if name == "age" else "binomial")
+        assert best["beta"] == pytest.approx(result.hits["beta"][0], 1e-5)
+    assert export["cases"].isna().sum() == 30
+
+
 def test_under_kinship_a_note_gives_the_scale(cohort):
     X, table = cohort
     result = scan(X, table["ill"], kinship=np.eye(240))

@@ -115,7 +115,7 @@ def test_the_conditional_likelihood_is_the_sum_over_all_choices_of_cases(seed, s
         residuals -= chances @ chosen
         weighed += np.cov(chosen.T, aweights=chances, bias=True) @ vector
     point = Conditional(Logistic.of(cases, groups)).at(predictor[None])
-    assert point.loglik[0] == pytest.approx(loglik, abs=1e-9)
+    assert point.loglik()[0] == pytest.approx(loglik, abs=1e-9)
     np.testing.assert_allclose(point.residuals[0], residuals, atol=1e-9)
     np.testing.assert_allclose(point.weigh(vector[None, None])[0, 0], weighed, atol=1e-8)
 
@@ -159,7 +159,7 @@ def test_firths_fit_maximises_the_penalised_likelihood(rng, separated):
     full, without = (optimize.minimize(loss, np.zeros(size), tol=1e-8) for size in (6, 5))
     effects = logistic(cases, covariates, groups).effects(column[None])
     assert effects.fit[0] == "firth"
-    assert effects.beta[0] == pytest.approx(full.x[-1], abs=1e-4)
+    assert effects.beta[0] == pytest.approx(full.x[-1], rel=1e-4)
     assert effects.chi2[0] == pytest.approx(2 * (without.fun - full.fun), abs=1e-5)
 
 

@@ -61,7 +61,9 @@ class Cox:
             weighed += expected[:, None] * vectors
             return weighed
 
-        loglik = shifted @ self.events - np.log(totals).sum(axis=1)
+        def loglik() -> Array:
+            return shifted @ self.events - np.log(totals).sum(axis=1)
+
         return Point(predictors, loglik, self.events - expected, weigh)
 
     def _over_risk_sets(self, values: Array) -> Array:

@@ -1,17 +1,19 @@
 """Logistic regression with an intercept for each group: plain, conditional, and Firth's."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from dspur.kernels.blocks import Array
 from dspur.kernels.likelihoods.newton import (
+    CONVERGED,
     Estimates,
     Point,
     combine,
-    information,
     newton_step,
     standard_errors,
+    with_ridge,
 )
 
 _MOST_STEPS = 200
@@ -51,17 +53,17 @@ class Logistic:
                 break
             # Shortened so, Newton's step never passes the best intercept.
             predictors = predictors + self.spread(np.sign(step) * np.log1p(np.abs(step)))
-        return self.point(predictors, residuals, weights)
 
-    def point(self, predictors: Array, residuals: Array, weights: Array) -> Point:
         def weigh(vectors: Array) -> Array:
             weighed = self.centred(vectors, weights)
             weighed *= weights[:, None]
             return weighed
 
+        return Point(predictors, partial(self.loglik, predictors), residuals, weigh)
+
+    def loglik(self, predictors: Array) -> Array:
         softplus = np.maximum(predictors, 0) + np.log(1 + np.exp(-np.abs(predictors)))
-        loglik = (self.cases * predictors - self.trials * softplus).sum(axis=1)
-        return Point(predictors, loglik, residuals, weigh)
+        return (self.cases * predictors - self.trials * softplus).sum(axis=1)
 
     def centred(self, vectors: Array, weights: Array) -> Array:
         """Each model's vectors, less their weighted mean in each group."""
@@ -131,7 +133,9 @@ class Conditional:
                 weighed += (part[:, None] * (plain.spread(plain.totals(each)) - each)).real
             return weighed
 
-        loglik = point.loglik - np.log(chance).sum(axis=1)
+        def loglik() -> Array:
+            return point.loglik() - np.log(chance).sum(axis=1)
+
         return Point(point.predictors, loglik, plain.cases - expected, weigh)
 
 
@@ -156,11 +160,12 @@ def firth(likelihood: Logistic, designs: Array, offset: Array, free: int) -> Est
         reach = np.abs(change).max(axis=1, keepdims=True) + _TINY
         damping = np.log1p(reach) / reach
         moved = point.predictors + damping * change
-        settled = np.abs(moved - predictors[active]).max(axis=1) < 1e-6
+        fitted = probabilities(moved)
+        gain = np.vecdot(fitted * (1 - fitted), (moved - predictors[active]) ** 2)
         coefficients[active] += damping * step
         errors[active] = standard_errors(covariance)
         predictors[active] = moved
-        active = active[~settled]
+        active = active[gain > CONVERGED]
         if not len(active):
             break
     return Estimates(coefficients, errors, loglik, predictors, np.zeros((models, free), bool))
@@ -170,13 +175,14 @@ def _penalised(likelihood: Logistic, designs: Array, predictors: Array) -> tuple
     """The log likelihood with Jeffreys' prior, and each sample's leverage."""
     fitted = probabilities(predictors)
     weights = fitted * (1 - fitted)
-    point = likelihood.point(predictors, likelihood.cases - fitted, weights)
-    slopes = information(point, designs)
+    weighed = likelihood.centred(designs, weights)
+    weighed *= np.sqrt(weights)[:, None]
+    slopes = with_ridge(weighed @ weighed.mT, designs.shape[2])
     intercepts = likelihood.totals(weights) + _TINY
-    centred = likelihood.centred(designs, weights)
-    distances = np.einsum("mkn,mkn->mn", np.linalg.inv(slopes) @ centred, centred)
+    leverage = np.einsum("mkn,mkn->mn", np.linalg.inv(slopes) @ weighed, weighed)
     penalty = (np.linalg.slogdet(slopes)[1] + np.log(intercepts).sum(axis=1)) / 2
-    return point.loglik + penalty, weights * (distances + likelihood.spread(1 / intercepts))
+    loglik = likelihood.loglik(predictors) + penalty
+    return loglik, leverage + weights / likelihood.spread(intercepts)
 
 
 def probabilities(predictors: Array) -> Array:

@@ -22,7 +22,7 @@ class Point:
     """A log likelihood and its derivatives by the predictors, for each model of a batch."""
 
     predictors: Array  # with the best intercepts, if the model has any
-    loglik: Array
+    loglik: Callable[[], Array]
     residuals: Array  # the first derivative
     weigh: Callable[[Array], Array]  # minus the second derivative, times each row of `designs`
 
@@ -60,14 +60,15 @@ def maximise(likelihood: Likelihood, designs: Array, offset: Array) -> Estimates
         with np.errstate(all="ignore"):  # a step too far overflows, and is then halved
             point = likelihood.at(predictors[active] + combine(steps[active], design))
             step, covariance, gain = newton_step(point, design)
+            reached = point.loglik()
             error = standard_errors(covariance)
-        sound = np.isfinite(point.loglik + gain) & (error > 0).all(axis=1)
-        better = sound & (point.loglik > loglik[active] - CONVERGED)
+        sound = np.isfinite(reached + gain) & (error > 0).all(axis=1)
+        better = sound & (reached > loglik[active] - CONVERGED)
         moved = active[better]
         coefficients[moved] += steps[moved]
         errors[moved] = error[better]
         predictors[moved] = point.predictors[better]
-        loglik[moved] = point.loglik[better]
+        loglik[moved] = reached[better]
         steps[moved] = step[better]
         steps[active[~better]] /= 2
         active = active[~(better & (gain < CONVERGED))]
@@ -92,8 +93,11 @@ def newton_step(point: Point, designs: Array) -> tuple[Array, Array, Array]:
 
 
 def information(point: Point, designs: Array) -> Array:
-    _, size, n = designs.shape
-    return point.weigh(designs) @ designs.mT + _RIDGE * n * np.eye(size)
+    return with_ridge(point.weigh(designs) @ designs.mT, designs.shape[2])
+
+
+def with_ridge(matrices: Array, n: int) -> Array:
+    return matrices + _RIDGE * n * np.eye(matrices.shape[-1])
 
 
 def combine(coefficients: Array, designs: Array) -> Array:

@@ -106,7 +106,7 @@ class Regression:
         designs = self._designs(_on_rows(unit, self.likelihood.rows)[None])
         own = slice(len(self.covariates), None)
         fitted = maximise(self.likelihood, designs, self.predictor)
-        gain = fitted.loglik - self._baseline.point.loglik
+        gain = fitted.loglik - self._baseline.point.loglik()
         fit = "ml"
         unreliable = fitted.infinite[0, own].any() or self._few_cases(len(columns))
         if unreliable and isinstance(self.likelihood, Logistic):

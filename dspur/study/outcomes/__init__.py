@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from dspur.errors import InputError, listed, option
+from dspur.kernels.blocks import Array
 from dspur.options.option import one_of
 from dspur.options.sets import Options
 from dspur.study.inputs import Response
@@ -14,7 +15,15 @@ from dspur.study.outcomes.least_squares import LeastSquares
 from dspur.study.outcomes.multiclass import Multiclass
 from dspur.study.outcomes.survival import Survival
 
-__all__ = ["FAMILIES", "LeastSquares", "Outcome", "Scanned", "outcome_of"]
+__all__ = [
+    "FAMILIES",
+    "LeastSquares",
+    "Outcome",
+    "Scanned",
+    "Survival",
+    "in_shared_columns",
+    "outcome_of",
+]
 
 FAMILIES: dict[str, type[Outcome]] = {
     outcome.family: outcome for outcome in (LeastSquares, Binomial, Survival, Multiclass)
@@ -51,12 +60,24 @@ def outcome_of(
     outcome = FAMILIES[family].of(response, called, options)
     if options["kinship"] is not None:
         return outcome.under_kinship()
-    few_codes = 2 < len(levels) <= min(_MOST_CODES, len(response.values) / 2) and not any(
-        levels % 1
-    )
-    if options["family"] == "auto" and family == LeastSquares.family and few_codes:
-        return outcome, _codes_note(len(levels)) if Multiclass.family in families else ""
+    unsure = options["family"] == "auto" and not options["difference"]
+    if unsure and family == LeastSquares.family and Multiclass.family in families:
+        return outcome, _codes_note(levels, len(response.values))
     return outcome, outcome.description
+
+
+def in_shared_columns(
+    effects: dict[str, Array], family: str, families: Collection[str]
+) -> dict[str, Array]:
+    """One family's effects in a table of several: with its name, and blanks for others' columns."""
+    more = {name: kind for each in families for name, kind in FAMILIES[each].more_columns.items()}
+    count = len(effects["beta"])
+    shared = {"family": np.full(count, family, object)}
+    shared |= {name: values for name, values in effects.items() if name not in more}
+    for name, kind in more.items():
+        blank = np.full(count, "", object) if kind is str else np.full(count, np.nan)
+        shared[name] = effects.get(name, blank).astype(blank.dtype)
+    return shared
 
 
 def _usual_family(response: Response, n_levels: int) -> str:
@@ -67,8 +88,10 @@ def _usual_family(response: Response, n_levels: int) -> str:
     return Multiclass.family if response.classes else LeastSquares.family
 
 
-def _codes_note(count: int) -> str:
+def _codes_note(levels: Array, n: int) -> str:
+    if len(levels) > min(_MOST_CODES, n / 2) or np.any(levels % 1):
+        return ""
     return (
-        f"The response is {count} whole numbers, fitted as a quantity. If they are codes of "
+        f"The response is {len(levels)} whole numbers, fitted as a quantity. If they are codes of "
         f"classes, use {option('family', Multiclass.family)}."
     )

@@ -65,6 +65,7 @@ class Outcome(ABC):
     effect: ClassVar[str]  # what `beta` is
     plot: ClassVar[FitPlot]
     methods: ClassVar[str] = ""  # its sentence in a methods paragraph
+    more_columns: ClassVar[dict[str, type]] = {}  # of its effects, beyond those of least squares
 
     values: Array
 

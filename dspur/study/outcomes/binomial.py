@@ -1,7 +1,7 @@
 """Cases and controls, fitted by logistic regression."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,7 @@ class Binomial(LikelihoodOutcome):
     family = "binomial"
     effect = "log odds ratio"
     count_name = "cases"
+    more_columns: ClassVar = {"fit": str, count_name: int}
     plot = FitPlot("roc", "false positive rate", "true positive rate", "default", diagonal=True)
     methods = (
         "The response entered as the score residuals of a logistic model of the covariates. "

@@ -1,7 +1,7 @@
 """Several classes with no order: each against the rest, under one threshold."""
 
 from dataclasses import dataclass
-from typing import NoReturn, Self
+from typing import ClassVar, NoReturn, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ MOST_CLASSES = 100
 class Multiclass(Outcome):
     family = "multiclass"
     effect = "log odds ratio of a class against the rest"
+    more_columns: ClassVar = {"class": str} | Binomial.more_columns
     plot = Binomial.plot
     methods = (
         "Each class entered as the score residuals of its logistic model against the rest, and "

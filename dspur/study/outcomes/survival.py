@@ -1,6 +1,6 @@
 """Censored times, fitted by Cox's proportional hazards."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ class Survival(LikelihoodOutcome):
     family = "cox"
     effect = "log hazard ratio"
     count_name = "events"
+    more_columns: ClassVar = {"fit": str, count_name: int}
     plot = FitPlot("survival", "time", "share without the event", "steps-post", diagonal=False)
     methods = (
         "The response entered as the martingale residuals of a Cox model of the covariates, with "
