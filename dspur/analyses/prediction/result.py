@@ -27,13 +27,9 @@ class ScoreNull(NullDistribution, kind="score_null"):
 
     scoring: str
 
-    @property
-    def label(self) -> str:
-        return SCORES[self.scoring].label if self.scoring in SCORES else self.scoring
-
     def pvalues(self, r: ArrayLike, size: int = 1) -> dict[str, Array]:
         """Each null's probability of a score at least as large as `r`."""
-        observed = r - TIE * np.abs(r)
+        observed = np.asarray(r) - TIE * np.abs(r)
         return {name: montecarlo.pvalue(null, observed) for name, null in self._at(size).items()}
 
     def tail_pvalue(self, r: float, size: int = 1) -> float:
@@ -43,21 +39,28 @@ class ScoreNull(NullDistribution, kind="score_null"):
     def findings(self) -> Iterator[Line]:
         alpha = self.options["alpha"]
         yield (
-            f"What chance gives: a median {self.label} of {self.quantile(0.5):.3f}, and over "
+            f"What chance gives: a median {_label_of(self.scoring)} of {self.quantile(0.5):.3f}, and over "
             f"{self.quantile(1 - alpha):.3f} in {percent(alpha)} of studies."
         )
 
     def aim(self) -> str:
-        return f"We estimated the distribution of the cross-validated {self.label} of noise."
+        return f"We estimated the distribution of the cross-validated {_label_of(self.scoring)} of noise."
 
     def plots(self) -> dict[str, Plot]:
-        return {"null": self.draw_scores}
+        return {"null": self.draw_histogram}
 
-    def draw_scores(self, ax: "Axes", observed: float | None = None) -> None:
-        self.draw_histogram(ax)
+    def draw_histogram(
+        self,
+        ax: "Axes",
+        observed: float | None = None,
+        size: int = 1,
+        threshold: float | None = None,
+    ) -> None:
+        """A score has a sign, unlike the correlations of other nulls."""
+        super().draw_histogram(ax, None, size, threshold)
         if observed is not None:
             ax.axvline(observed, color=INK, linewidth=2, label="your data")
-        ax.set_xlabel(f"cross-validated {self.label}")
+        ax.set_xlabel(f"cross-validated {_label_of(self.scoring)}")
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -75,7 +78,6 @@ class Prediction(Test, kind="prediction"):
         How the samples were split, in words.
     """
 
-    null: ScoreNull
     score: float
     scoring: str
     threshold: float
@@ -85,7 +87,7 @@ class Prediction(Test, kind="prediction"):
     def findings(self) -> Iterator[Line]:
         yield from self.verdict_lines()
         yield (
-            f"Cross-validated {self.null.label}: {self.score:.3f}{self._given}, by {self._model} "
+            f"Cross-validated {_label_of(self.scoring)}: {self.score:.3f}{self._given}, by {self._model} "
             f"in {self.folds}."
         )
         yield (
@@ -102,12 +104,12 @@ class Prediction(Test, kind="prediction"):
                 "maximum likelihood inside each training fold,"
             )
         return (
-            f"We cross-validated {model} in {self.folds}, and compared its {self.null.label}"
+            f"We cross-validated {model} in {self.folds}, and compared its {_label_of(self.scoring)}"
             f"{self._given} with that of the same procedure refitted to each replicate."
         )
 
     def plots(self) -> dict[str, Plot]:
-        return {"null": lambda ax: self.null.draw_scores(ax, self.score)}
+        return {"null": lambda ax: self.null.draw_histogram(ax, self.score)}
 
     @property
     def _model(self) -> str:
@@ -118,3 +120,7 @@ class Prediction(Test, kind="prediction"):
     def _given(self) -> str:
         adjusted = self.options["degrees_of_freedom"] < self.n_samples - 1
         return " for what the covariates leave" if adjusted else ""
+
+
+def _label_of(scoring: str) -> str:
+    return SCORES[scoring].label if scoring in SCORES else scoring

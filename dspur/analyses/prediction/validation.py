@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from dspur.nulls import Null
 from dspur.study.run import Run
 from dspur.study.trait import Trait
 
-_CELLS = 2**21  # of the replicates that are held at once
+_CELLS = 2**22  # of the replicates that are held at once
 
 
 @dataclass(frozen=True)
@@ -44,20 +44,23 @@ class Validation:
 
     def with_ridge(self, run: Run, gram: Array) -> tuple[float, dict[str, Array]]:
         """A fold at a time, since each one's eigenvectors are nearly as large as `gram`."""
-        nulls = self._nulls(run)
+        numbers = {null: null.spread(run.study.n_resamples)[1:] for null in self._nulls(run)}
+        each = max(1, _CELLS // self.target.responses.size)
+
+        @lru_cache(len(numbers))  # replicates that are few enough are drawn once for all folds
+        def drawn(null: Null, start: int) -> Target:
+            return self.target.replicated(null, numbers[null][start : start + each])
+
         observed = np.zeros((1, 2))
-        tallies = {null.name: np.zeros(2) for null in nulls}
+        tallies = {null.name: np.zeros((len(own), 2)) for null, own in numbers.items()}
         with run.runner.alone():
             for fold in self.folds:
                 ridge = Ridge(gram, fold)
                 observed += self._ridge_tally(ridge, fold, self.target)
-                for null in nulls:
-                    numbers = null.spread(run.study.n_resamples)[1:]
-                    each = max(1, _CELLS // self.target.responses.size)
-                    parts = np.split(numbers, range(each, len(numbers), each))
-                    targets = (self.target.replicated(null, part) for part in parts)
-                    found = [self._ridge_tally(ridge, fold, target) for target in targets]
-                    tallies[null.name] = tallies[null.name] + np.concatenate(found)
+                for null, own in numbers.items():
+                    for start in range(0, len(own), each):
+                        tally = self._ridge_tally(ridge, fold, drawn(null, start))
+                        tallies[null.name][start : start + each] += tally
                 del ridge
         return self._scores(observed, tallies)
 
