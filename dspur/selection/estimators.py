@@ -3,33 +3,23 @@
 import numbers
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.validation import check_is_fitted
 
 from dspur.data import selections
 from dspur.engine.tasks import gather
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array
-from dspur.kernels.layout import Layout
+from dspur.selection.dantzig import dantzig
 from dspur.selection.inputs import DesignMixin
-from dspur.selection.problem import MAX_ITER, Problem
-from dspur.study.outcomes import LeastSquares
+from dspur.selection.paths import Path, coefficients, fold_errors
+from dspur.selection.problem import MAX_ITER, Alphas, Problem
 from dspur.study.run import on_scheduler
 from dspur.study.study import Study, prepare
-
-
-@dataclass(frozen=True)
-class Path:
-    """Falling penalties, and a sparse features × penalties matrix of the penalised coefficients."""
-
-    alphas: Array
-    coefs: Any
+from dspur.study.trait import Trait
 
 
 class _Penalised(DesignMixin, RegressorMixin, BaseEstimator):
@@ -70,54 +60,61 @@ class _Penalised(DesignMixin, RegressorMixin, BaseEstimator):
         max_iter: int = MAX_ITER,
         scheduler: Any = None,
     ) -> None:
-        self.alpha, self.standardize, self.unpenalized = alpha, standardize, unpenalized
-        self.cv, self.max_iter, self.scheduler = cv, max_iter, scheduler
+        self.alpha = alpha
+        self.standardize = standardize
+        self.unpenalized = unpenalized
+        self.cv = cv
+        self.max_iter = max_iter
+        self.scheduler = scheduler
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.__doc__ = f"{cls.__doc__}{_Penalised.__doc__}"
 
-    def solve(self, problem: Problem, alphas: Any) -> list[Array]:
+    def solve(self, problem: Problem, alphas: Alphas) -> list[Array]:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, covariates: Any = None) -> Self:
         """`covariates` are projected out of the fit, and held at their means by `predict`."""
-        if not (
-            self.alpha in (None, "cv")
-            or (isinstance(self.alpha, numbers.Real) and 0 <= self.alpha < np.inf)
-        ):
+        is_number = isinstance(self.alpha, numbers.Real) and 0 <= self.alpha < np.inf
+        if not (is_number or self.alpha in (None, "cv")):
             raise InputError(f"alpha must be None, 'cv' or a number from 0 up, not {self.alpha!r}.")
         with self._problem(X, y, covariates) as (problem, study, fixed):
             (plain,) = study.traits
-            if self.alpha == "cv":
-                self.alphas_ = problem.grid()
-                self.mse_path_ = self._cross_validate(problem, self.alphas_)
-                self.alpha_ = float(self.alphas_[self.mse_path_.mean(axis=1).argmin()])
-            else:
-                self.alpha_ = problem.noise_alpha() if self.alpha is None else float(self.alpha)
-            (theta,) = self.solve(problem, [self.alpha_])
-            self.coef_ = _coefficients(problem, [theta]).toarray()[:, 0]
-            self.support_, self.n_iter_ = np.flatnonzero(self.coef_), max(problem.solver.epochs, 1)
+            self.alpha_ = self._penalty(problem)
+            self.coef_ = coefficients(problem, self.solve(problem, [self.alpha_])).toarray()[:, 0]
+            self.support_ = np.flatnonzero(self.coef_)
+            self.n_iter_ = max(problem.solver.epochs, 1)
             self._used = np.append(fixed, self.support_)
             values = gather(problem.working.shards, plain.layout, self._used)
         labels = study.design.labels
         self._names = labels.names(self._used) if labels.readers else None
-        self._means = np.nan_to_num(np.ma.masked_invalid(values).mean(axis=1).filled(0))
-        values = np.where(np.isnan(values), self._means[:, None], values)
-        left = plain.values - self.coef_[self._used] @ values
-        partial = plain.layout.residuals(values[: len(fixed)])
-        self.coef_[fixed] = np.linalg.lstsq(partial.T, plain.layout.residuals(left))[0]
-        self.intercept_ = float(plain.values.mean() - self.coef_[self._used] @ self._means)
+        self._fit_unpenalised(plain, fixed, values)
         return self
+
+    def _penalty(self, problem: Problem) -> float:
+        if self.alpha is None:
+            return problem.noise_alpha()
+        if self.alpha != "cv":
+            return float(self.alpha)
+        self.alphas_ = problem.grid()
+        self.mse_path_ = fold_errors(problem, lambda fold: self.solve(fold, self.alphas_), self.cv)
+        return float(self.alphas_[self.mse_path_.mean(axis=1).argmin()])
+
+    def _fit_unpenalised(self, trait: Trait, fixed: Array, values: Array) -> None:
+        """The intercept and the columns `fixed`, which come first among the `values` in use."""
+        self._means = np.ma.masked_invalid(values).mean(axis=1).filled(0)
+        values = np.where(np.isnan(values), self._means[:, None], values)
+        left = trait.layout.residuals(trait.values - self.coef_[self._used] @ values)
+        self.coef_[fixed] = np.linalg.lstsq(trait.layout.residuals(values[: len(fixed)]).T, left)[0]
+        self.intercept_ = float(trait.values.mean() - self.coef_[self._used] @ self._means)
 
     def predict(self, X: Any) -> Array:
         """A missing value counts as its column's mean in the training data."""
         check_is_fitted(self)
         values = self._columns(X, self._used, self._names)
-        return (
-            self.intercept_
-            + np.where(np.isnan(values), self._means, values) @ self.coef_[self._used]
-        )
+        values = np.where(np.isnan(values), self._means, values)
+        return self.intercept_ + values @ self.coef_[self._used]
 
     def path(self, X: Any, y: Any, alphas: Any = 100, covariates: Any = None) -> Path:
         """The fits at some penalties, or at that many from the largest useful one down."""
@@ -125,7 +122,7 @@ class _Penalised(DesignMixin, RegressorMixin, BaseEstimator):
             alphas = problem.grid(alphas) if np.ndim(alphas) == 0 else np.sort(alphas)[::-1]
             if not (len(alphas) and np.isfinite(alphas).all() and alphas[-1] >= 0):
                 raise InputError("alphas must be a count, or some numbers from 0 up.")
-            return Path(alphas, _coefficients(problem, self.solve(problem, alphas)))
+            return Path(alphas, coefficients(problem, self.solve(problem, alphas)))
 
     @contextmanager
     def _problem(self, X: Any, y: Any, covariates: Any) -> Iterator[tuple[Problem, Study, Array]]:
@@ -143,67 +140,20 @@ class _Penalised(DesignMixin, RegressorMixin, BaseEstimator):
             trait.require_freedom()
             yield Problem(shards, trait, self.standardize, self.max_iter), study, fixed
 
-    def _cross_validate(self, problem: Problem, alphas: Array) -> Array:
-        trait, shards, errors = problem.trait, problem.working.shards, []
-        order = np.argsort(trait.layout.rows)  # splitters see the samples in the design's order
-        rows, y, effects = (
-            trait.layout.rows[order],
-            trait.values[order],
-            trait.layout.effects()[order],
-        )
-        splitter = (
-            KFold(self.cv, shuffle=True, random_state=0)
-            if isinstance(self.cv, int)
-            else check_cv(self.cv)
-        )
-        for train, test in splitter.split(effects, y):
-            layout = replace(Layout.plain(rows[train]), filters=trait.layout.filters).given(
-                effects[train].T
-            )
-            fold = Problem(
-                shards,
-                replace(trait, layout=layout, outcome=LeastSquares(y[train])),
-                self.standardize,
-                self.max_iter,
-            )
-            coefs = _coefficients(fold, self.solve(fold, alphas)).tocsr()
-            used = np.flatnonzero(np.diff(coefs.indptr))
-            values = gather(shards, Layout.plain(rows), used).T
-            left = (
-                y[:, None]
-                - np.where(np.isnan(values), np.nanmean(values[train], axis=0), values)
-                @ coefs[used].toarray()
-            )
-            left = left[test] - effects[test] @ np.linalg.lstsq(effects[train], left[train])[0]
-            errors.append(np.mean(left**2, axis=0))
-        return np.column_stack(errors)
-
-
-def _coefficients(problem: Problem, fits: list[Array]) -> Any:
-    working, used = problem.working, [np.flatnonzero(theta) for theta in fits]
-    values = np.concatenate(
-        [theta[at] / working.lengths[at] for theta, at in zip(fits, used, strict=True)]
-    )
-    places = (
-        working.positions[np.concatenate(used)],
-        np.repeat(np.arange(len(fits)), [*map(len, used)]),
-    )
-    return scipy.sparse.csc_array((values, places), shape=(problem.p, len(fits)))
-
 
 class Lasso(_Penalised):
     """Minimises ‖y − Xβ‖²/2n + alpha·Σ|β_j|."""
 
-    def solve(self, problem: Problem, alphas: Any) -> list[Array]:
+    def solve(self, problem: Problem, alphas: Alphas) -> list[Array]:
         return list(problem.lasso(alphas))
 
 
 class DantzigSelector(_Penalised):
     """Minimises Σ|β_j| subject to |x_j·(y − Xβ)|/n ≤ alpha for every column."""
 
-    def solve(self, problem: Problem, alphas: Any) -> list[Array]:
+    def solve(self, problem: Problem, alphas: Alphas) -> list[Array]:
         starts = list(problem.lasso(alphas))
-        return [problem.dantzig(alpha, start) for alpha, start in zip(alphas, starts, strict=True)]
+        return [dantzig(problem, alpha, start) for alpha, start in zip(alphas, starts, strict=True)]
 
 
 class SCAD(_Penalised):
@@ -234,14 +184,15 @@ class SCAD(_Penalised):
             max_iter=max_iter,
             scheduler=scheduler,
         )
-        self.a, self.n_steps, self.alpha_lasso = a, n_steps, alpha_lasso
+        self.a = a
+        self.n_steps = n_steps
+        self.alpha_lasso = alpha_lasso
 
-    def solve(self, problem: Problem, alphas: Any) -> list[Array]:
+    def solve(self, problem: Problem, alphas: Alphas) -> list[Array]:
         if not self.a > 2 or not (self.n_steps is None or self.n_steps >= 1):
             raise InputError("SCAD needs a above 2, and n_steps of None or at least 1.")
-        return problem.scad(
-            alphas, _starts(problem, alphas, self.alpha_lasso), self.a, self.n_steps
-        )
+        starts = _starts(problem, alphas, self.alpha_lasso)
+        return problem.scad(alphas, starts, self.a, self.n_steps)
 
 
 class AdaptiveLasso(_Penalised):
@@ -271,29 +222,27 @@ class AdaptiveLasso(_Penalised):
             max_iter=max_iter,
             scheduler=scheduler,
         )
-        self.gamma, self.alpha_lasso = gamma, alpha_lasso
+        self.gamma = gamma
+        self.alpha_lasso = alpha_lasso
 
-    def solve(self, problem: Problem, alphas: Any) -> list[Array]:
+    def solve(self, problem: Problem, alphas: Alphas) -> list[Array]:
         if not self.gamma > 0:
             raise InputError(f"gamma must be above 0, not {self.gamma!r}.")
         fits = []
         for alpha, start in zip(alphas, _starts(problem, alphas, self.alpha_lasso), strict=True):
             sizes = problem.sizes(start)
-            penalties = np.where(
-                sizes > 0, alpha * (alpha / np.where(sizes > 0, sizes, 1)) ** self.gamma, np.inf
-            )
-            fits.append(
-                problem.solver.solve(
-                    penalties * problem.n / problem.working.scales, problem.working.pad(start)
-                )
-            )
+            used = sizes > 0
+            penalties = np.full(len(sizes), np.inf)
+            penalties[used] = alpha * (alpha / sizes[used]) ** self.gamma
+            fits.append(problem.solve(penalties, start))
         return fits
 
 
-def _starts(problem: Problem, alphas: Any, fixed: float | None) -> list[Array]:
-    return (
-        list(problem.lasso(alphas)) if fixed is None else list(problem.lasso([fixed])) * len(alphas)
-    )
+def _starts(problem: Problem, alphas: Alphas, fixed: float | None) -> list[Array]:
+    if fixed is None:
+        return list(problem.lasso(alphas))
+    (start,) = problem.lasso([fixed])
+    return [start for _ in alphas]
 
 
 PENALTIES: dict[str, type[_Penalised]] = {"lasso": Lasso, "scad": SCAD}

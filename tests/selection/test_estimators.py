@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import dspur
 from dspur import InputError, reference
-from dspur.engine import plan
+from dspur.engine.subsets import plan
 from dspur.selection import working
 
 
@@ -205,3 +205,14 @@ def test_a_prespecified_model_gets_the_ordinary_test(rng):
         np.sqrt(1 - 0.05 ** (2 / 97)), rel=0.04
     )  # the F test's
     assert dspur.discovery_test(X, y, [2, 3], prespecified=True, rng=1).verdict == "chance"
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("constants", [100, 6000])
+def test_constant_columns_change_nothing(rng, standardize, constants):
+    X = rng.standard_normal((50, 300)) * rng.uniform(1, 3, 300)
+    y = X[:, 0] - X[:, 1] + rng.standard_normal(50)
+    plain = dspur.Lasso(standardize=standardize).fit(X, y)
+    padded = dspur.Lasso(standardize=standardize).fit(np.hstack([X, np.ones((50, constants))]), y)
+    assert len(plain.support_) and padded.alpha_ == pytest.approx(plain.alpha_, rel=1e-5)
+    np.testing.assert_allclose(padded.coef_[:300], plain.coef_, atol=1e-5)

@@ -27,6 +27,10 @@ class ScoreNull(NullDistribution, kind="score_null"):
 
     scoring: str
 
+    @property
+    def _label(self) -> str:
+        return _label_of(self.scoring)
+
     def pvalues(self, r: ArrayLike, size: int = 1) -> dict[str, Array]:
         """Each null's probability of a score at least as large as `r`."""
         observed = np.asarray(r) - TIE * np.abs(r)
@@ -39,12 +43,12 @@ class ScoreNull(NullDistribution, kind="score_null"):
     def findings(self) -> Iterator[Line]:
         alpha = self.options["alpha"]
         yield (
-            f"What chance gives: a median {_label_of(self.scoring)} of {self.quantile(0.5):.3f}, and over "
+            f"What chance gives: a median {self._label} of {self.quantile(0.5):.3f}, and over "
             f"{self.quantile(1 - alpha):.3f} in {percent(alpha)} of studies."
         )
 
     def aim(self) -> str:
-        return f"We estimated the distribution of the cross-validated {_label_of(self.scoring)} of noise."
+        return f"We estimated the distribution of the cross-validated {self._label} of noise."
 
     def plots(self) -> dict[str, Plot]:
         return {"null": self.draw_histogram}
@@ -60,7 +64,7 @@ class ScoreNull(NullDistribution, kind="score_null"):
         super().draw_histogram(ax, None, size, threshold)
         if observed is not None:
             ax.axvline(observed, color=INK, linewidth=2, label="your data")
-        ax.set_xlabel(f"cross-validated {_label_of(self.scoring)}")
+        ax.set_xlabel(f"cross-validated {self._label}")
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -87,7 +91,7 @@ class Prediction(Test, kind="prediction"):
     def findings(self) -> Iterator[Line]:
         yield from self.verdict_lines()
         yield (
-            f"Cross-validated {_label_of(self.scoring)}: {self.score:.3f}{self._given}, by {self._model} "
+            f"Cross-validated {self._label}: {self.score:.3f}{self._given}, by {self._model} "
             f"in {self.folds}."
         )
         yield (
@@ -104,12 +108,16 @@ class Prediction(Test, kind="prediction"):
                 "maximum likelihood inside each training fold,"
             )
         return (
-            f"We cross-validated {model} in {self.folds}, and compared its {_label_of(self.scoring)}"
+            f"We cross-validated {model} in {self.folds}, and compared its {self._label}"
             f"{self._given} with that of the same procedure refitted to each replicate."
         )
 
     def plots(self) -> dict[str, Plot]:
         return {"null": lambda ax: self.null.draw_histogram(ax, self.score)}
+
+    @property
+    def _label(self) -> str:
+        return _label_of(self.scoring)
 
     @property
     def _model(self) -> str:
