@@ -11,6 +11,7 @@ import numpy as np
 from dspur.errors import RunError
 from dspur.kernels import scan
 from dspur.kernels.blocks import Array, Block, Packed, select
+from dspur.kernels.families import Batch
 from dspur.kernels.layout import Layout
 from dspur.kernels.loading import readable
 from dspur.kernels.panels import USED, Panels
@@ -32,7 +33,9 @@ except RuntimeError as error:
     raise RunError(f"device='cuda' found no NVIDIA GPU that it can use: {error}.") from None
 
 PANEL_BYTES = 2**27
-_WARP, _WARPS, _STRETCH = 32, 8, 32
+_WARP = 32  # threads
+_WARPS = 8  # in a block
+_RUN = 32  # columns that one warp scores in turn
 _AUDITED = 32  # columns of each task that the CPU scans too
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 
@@ -49,12 +52,12 @@ def scan_blocks(blocks: Iterable[tuple[int, Block]], scanners: Sequence[Scanner]
 
 def _audit(first: int, block: Block, scanners: Sequence[Scanner]) -> None:
     """Drivers and cards vary, and a setting such as CUPY_TF32 costs digits without a word."""
-    here, there = ([Scanner(s.batch, min(s.keep, 2)) for s in scanners] for _ in range(2))
-    scan.scan_blocks([(first, block)], here)
-    card = Card(there)
+    on_cpu, on_card = ([Scanner(s.batch, min(s.keep, 2)) for s in scanners] for _ in range(2))
+    scan.scan_blocks([(first, block)], on_cpu)
+    card = Card(on_card)
     card.add(first, block)
     card.finish()
-    for ours, theirs in zip(here, there, strict=True):
+    for ours, theirs in zip(on_cpu, on_card, strict=True):
         best = [scanner.top().correlations.max(axis=1) for scanner in (ours, theirs)]
         # A partial correlation of a nearly explained column only nominates, and has few digits.
         if ours.batch.kind != "partials" and not np.abs(best[0] - best[1]).max() < 1e-5:
@@ -82,24 +85,25 @@ class Card:
     """What one task keeps on the GPU."""
 
     def __init__(self, scanners: Sequence[Scanner]) -> None:
-        self.stages = [(_Samples(layout), a, b) for layout, a, b in scan.stages(scanners)]
+        self.stages = [(_Samples(layout), *both) for layout, *both in scan.stages(scanners)]
         self.scorers = {scanner: _Scorer(scanner) for scanner in scanners}
-        self.copying, self.pinned = cupy.cuda.Stream(non_blocking=True), np.empty(0, np.uint8)
+        self.copying = cupy.cuda.Stream(non_blocking=True)
+        self.pinned = np.empty(0, np.uint8)
 
     def add(self, first: int, block: Block) -> None:
         width = max(1, PANEL_BYTES // 4 // block.shape[0])
         for start in range(0, block.shape[1], width):
             panel = select(block, slice(start, start + width))
             stored, kind = self.upload(panel)
-            for samples, plain, blocked in self.stages:
+            for samples, plain, transformed in self.stages:
                 columns, fate = samples.standardise(stored, kind, panel, first + start)
                 for scanner in plain:
                     self.scorers[scanner].add(columns, first + start)
-                if blocked:
-                    self.scorers[blocked[0]].transform(columns)
-                for scanner in blocked:
+                if transformed:
+                    self.scorers[transformed[0]].transform(columns)
+                for scanner in transformed:
                     self.scorers[scanner].add(columns, first + start)
-                for scanner in plain + blocked:
+                for scanner in plain + transformed:
                     scanner.end_block(first + start, fate)
 
     def finish(self) -> None:
@@ -127,34 +131,41 @@ class Card:
         staged[...] = values
         landed.set(staged, self.copying)
         self.copying.synchronize()
-        kind, size = values.dtype.kind, values.dtype.itemsize
-        whole = ("signed " if kind == "i" else "unsigned ") + _INTEGERS[size]
-        name = whole if kind != "f" else "float" if size == 4 else "double"
         stored = cupy.ascontiguousarray(landed.T) if by_sample else landed
-        return stored, "Calls" if isinstance(panel, Packed) else name
+        return stored, "Calls" if isinstance(panel, Packed) else _c_type(values.dtype)
+
+
+def _c_type(dtype: np.dtype[Any]) -> str:
+    if dtype.kind == "f":
+        return "float" if dtype.itemsize == 4 else "double"
+    return f"{'signed' if dtype.kind == 'i' else 'unsigned'} {_INTEGERS[dtype.itemsize]}"
 
 
 class _Samples:
     """A layout on the card."""
 
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.basis = layout, cupy.asarray(layout.basis.astype(np.float32))
-        self.rows, self.groups = (
-            cupy.asarray(values.astype(np.int32)) for values in (layout.rows, layout.groups)
-        )
+        self.layout = layout
+        self.basis = cupy.asarray(layout.basis.astype(np.float32))
+        self.rows = cupy.asarray(layout.rows.astype(np.int32))
+        self.groups = cupy.asarray(layout.groups.astype(np.int32))
 
     def standardise(self, stored: Any, kind: str, panel: Block, first: int) -> tuple[Any, Array]:
         """The unit columns, one a row, and their fates."""
-        (count, stride), n, groups = stored.shape, self.layout.n, len(self.layout.groups) - 1
-        columns, sums = cupy.empty((count, n), np.float32), cupy.empty((4, count), np.float64)
-        where = stored, stride, count, self.rows, self.groups, groups
+        count, stride = stored.shape
+        n = self.layout.n
+        columns = cupy.empty((count, n), np.float32)
+        sums = cupy.empty((4, count), np.float64)
+        where = stored, stride, count, self.rows, self.groups, len(self.layout.groups) - 1
         _launch("centre", _grid(count), *where, columns, sums, stored=kind)
         if self.basis.size:
             columns -= (columns @ self.basis) @ self.basis.T
         adjusted = self.layout.freedom < n - 1
         sums[3] = (columns * columns).sum(axis=1, dtype=np.float64) if adjusted else sums[2]
-        sums, panels = sums.get(), Panels(panel, first + np.arange(count), self.layout)
-        delicate, fate = panels.decide(sums), panels.columns.fate
+        sums = sums.get()
+        panels = Panels(panel, first + np.arange(count), self.layout)
+        delicate = panels.decide(sums)
+        fate = panels.columns.fate
         scales = np.where(fate == USED, sums[3], np.inf) ** -0.5
         _launch("rescale", _grid(count), columns, n, count, cupy.asarray(scales.astype(np.float32)))
         if len(delicate):
@@ -163,39 +174,46 @@ class _Samples:
         return columns, fate
 
 
+def _by_bucket(batch: Batch) -> tuple[Array, Array]:
+    """A table whose row d has the d-th sample of every bucket, and each family's weights for it.
+
+    A gap has weight zero.
+    """
+    scheme = batch.scheme
+    families = len(batch.lengths) // scheme.family_size
+    bucket = scheme.bucket[scheme.members]
+    order = np.argsort(bucket, kind="stable")
+    depth = np.empty_like(bucket)
+    depth[order] = np.arange(len(bucket)) - np.searchsorted(bucket[order], bucket[order])
+    slots = np.zeros((depth.max() + 1, max(scheme.family_size, _WARP)), np.int32)
+    slots[depth, bucket] = scheme.members
+    weights = np.zeros((families, *slots.shape), np.float32)
+    weights[:, depth, bucket] = batch.weights.transpose(0, 2, 1).reshape(-1, len(bucket))[:families]
+    return slots, weights
+
+
 class _Scorer:
     """A scanner's batch on the card."""
 
     def __init__(self, scanner: Scanner) -> None:
         batch, scheme = scanner.batch, scanner.batch.scheme
-        self.scanner, self.kind, self.count = scanner, batch.kind, len(batch.lengths)
-        self.family_size, self.widths = (
-            scheme.family_size,
-            cupy.asarray(scheme.widths.astype(np.int32)),
-        )
-        self.fused = self.kind == "families" and scanner.keep == 1
-        self.best, self.breadth = cupy.zeros(self.count, np.int64), self.count
-        weights = batch.weights
+        self.scanner = scanner
+        self.kind = batch.kind
+        self.family_size = scheme.family_size
+        self.widths = cupy.asarray(scheme.widths.astype(np.int32))
+        self.fused = self.kind == "families" and scanner.keep == 1  # the kernel keeps the best
+        count = len(batch.lengths)
+        self.best = cupy.zeros(count, np.int64)
+        self.breadth = count  # numbers that scoring a column takes
         if self.kind == "rotations":
-            self.weights = replace(weights, spectrum=cupy.asarray(weights.spectrum))
-            self.breadth = 4 * len(weights.spectrum)
-            return
-        if self.kind == "families":
-            # Row d of these tables has the d-th sample of every bucket; a gap has weight zero.
-            bucket = scheme.bucket[scheme.members]
-            order, rank = np.argsort(bucket, kind="stable"), np.empty_like(bucket)
-            rank[order] = np.arange(len(bucket)) - np.searchsorted(bucket[order], bucket[order])
-            slots = np.zeros((rank.max() + 1, max(self.family_size, _WARP)), np.int32)
-            slots[rank, bucket], self.count = scheme.members, self.count // self.family_size
-            listed = weights.transpose(0, 2, 1).reshape(-1, len(bucket))[: self.count]
-            weights, self.slots = (
-                np.zeros((self.count, *slots.shape), np.float32),
-                cupy.asarray(slots),
-            )
-            weights[:, rank, bucket] = listed
-        elif self.kind == "partials":
-            self.breadth *= weights.shape[1]
-        self.weights = cupy.asarray(weights[: self.count])
+            self.weights = replace(batch.weights, spectrum=cupy.asarray(batch.weights.spectrum))
+            self.breadth = 4 * len(batch.weights.spectrum)
+        elif self.kind == "families":
+            self.slots, self.weights = map(cupy.asarray, _by_bucket(batch))
+        else:
+            self.weights = cupy.asarray(batch.weights[:count])
+            if self.kind == "partials":
+                self.breadth *= batch.weights.shape[1]
 
     def transform(self, columns: Any) -> None:
         count, n = columns.shape
@@ -222,15 +240,17 @@ class _Scorer:
             return self.weights.products(columns[:, :, None], cupyx.scipy.fft)[:, :, 0]
         count, n = columns.shape
         scores = cupy.empty((1 if self.fused else count, self.breadth), np.float32)
-        grid = -(-count // _STRETCH), *_grid(self.count)
-        families = self.slots, len(self.slots), self.weights, self.count
-        where, outputs = (columns, n, count, first, _STRETCH), (int(self.fused), self.best, scores)
+        grid = -(-count // _RUN), *_grid(len(self.weights))
+        where = columns, n, count, first, _RUN
+        families = self.slots, len(self.slots), self.weights, len(self.weights)
+        outputs = int(self.fused), self.best, scores
         _launch("score", grid, *where, *families, *outputs, family_size=self.family_size)
         return scores
 
     def _nominate(self, scores: Any, first: int) -> None:
         """Bring back only the scores that might be among a replicate's best."""
-        scanner, each = self.scanner, len(scores) // self.scanner.keep
+        scanner = self.scanner
+        each = len(scores) // scanner.keep
         wanted = scores > cupy.asarray(scanner.floor)
         if each:  # the maxima of `keep` groups of columns are `keep` scores at or above their least
             groups = scores[: each * scanner.keep].reshape(each, scanner.keep, -1)

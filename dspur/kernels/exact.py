@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dspur.kernels.blocks import Array
-from dspur.kernels.forward import SPENT
 from dspur.kernels.simd import LANES, above, fma, kernel, load, lowest_bit, splat
+from dspur.kernels.steps import SPENT
 
 _BETTER = 1e-12  # by which a subset must improve on the best so far
 _TRIPLES = 2**25  # enumerated between looks at the clock

@@ -151,7 +151,14 @@ def _fill_packed(
                     for k in range(width - low):
                         octets[4 * LANES * lane + k] = flat[at + k]
             transpose(square, 0)
-            for k in range(min(16 * LANES, n - 4 * low)):
-                claim(tiles, (t * height + places[np.uint64(min(4 * low + k + 12, n - 1))]) * LANES)
-                x = allele_counts(load(square, (k >> 4) * LANES), k & 15)
-                store(tiles, (t * height + places[4 * low + k]) * LANES, x - first)
+            for word in range(min(LANES, (n - 4 * low + 15) // 16)):
+                words, top = load(square, word * LANES), 4 * low + 16 * word
+                if top + 32 <= n:  # a loop of a fixed length is unrolled
+                    for call in range(16):
+                        claim(tiles, (t * height + places[np.uint64(top + call + 16)]) * LANES)
+                        at = (t * height + places[np.uint64(top + call)]) * LANES
+                        store(tiles, at, allele_counts(words, call) - first)
+                    continue
+                for call in range(min(16, n - top)):
+                    at = (t * height + places[top + call]) * LANES
+                    store(tiles, at, allele_counts(words, call) - first)

@@ -60,7 +60,8 @@ class Panels:
             self.columns.fate[filters.excludes(positions)] = EXCLUDED
 
     def __iter__(self) -> Iterator[tuple[int, int, Array]]:
-        layout, total = self.layout, len(self.positions)
+        layout = self.layout
+        total = len(self.positions)
         if not total:
             return
         height = padded(layout.n) + 1  # the last row takes the samples that are not used

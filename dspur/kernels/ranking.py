@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dspur.kernels.blocks import Array
-from dspur.kernels.forward import SPENT
+from dspur.kernels.inlining import dot32, inlined, largest
 from dspur.kernels.integers import GANG, TILE, byte_products
-from dspur.kernels.reductions import dot32, inlined, largest
 from dspur.kernels.simd import (
     LANES,
     above,
@@ -29,6 +28,7 @@ from dspur.kernels.simd import (
     store,
 )
 from dspur.kernels.sketch import AXES, COLUMN_LENGTH, ROUNDING, Sketch, encode, project
+from dspur.kernels.steps import SPENT
 
 # A score's margin, in standard deviations of its error. The first step must not miss, since it
 # gives the fit at size 1. Stale scores are too large on the whole, which is a margin in itself.

@@ -8,7 +8,7 @@ import numpy as np
 from dspur.kernels.blocks import Array, Block
 from dspur.kernels.families import GROUP, Batch
 from dspur.kernels.layout import Layout
-from dspur.kernels.panels import FATES, Columns, Panels
+from dspur.kernels.panels import FATES, USED, Columns, Panels
 from dspur.kernels.scoring import (
     LAST_COLUMN,
     keep_best,
@@ -19,7 +19,7 @@ from dspur.kernels.scoring import (
 )
 from dspur.kernels.simd import LANES, aligned, padded
 
-PEAKS = 4096  # stretches of the design whose largest correlation a profile records
+PEAKS = 4096  # ranges of columns whose largest correlation a profile records
 LEVELS = 4096  # bins, even in √|r|, of a profile's histogram
 
 
@@ -67,9 +67,8 @@ def merge(tops: Sequence[Top]) -> Top:
 
 def stack(tops: Sequence[Top]) -> Top:
     """Combine the results of different replicates on the same columns."""
-    keys, lengths = (
-        np.concatenate([getattr(t, name) for t in tops]) for name in ("keys", "lengths")
-    )
+    keys = np.concatenate([top.keys for top in tops])
+    lengths = np.concatenate([top.lengths for top in tops])
     return Top(keys, lengths, tops[0].fates, tops[0].peaks, tops[0].histogram)
 
 
@@ -83,9 +82,11 @@ class Scanner:
     """Keeps the `keep` best columns of each replicate of a batch. Columns must come in order."""
 
     def __init__(self, batch: Batch, keep: int) -> None:
-        self.batch, self.keep, count = batch, keep, len(batch.lengths)
+        self.batch, self.keep = batch, keep
+        count = len(batch.lengths)
         self.keys = np.zeros((count, 1 if keep == 1 else 2 * keep), np.int64)
-        self.filled, self.floor = np.zeros(count, np.int64), np.zeros(count, np.float32)
+        self.filled = np.zeros(count, np.int64)
+        self.floor = np.zeros(count, np.float32)  # that a score must beat
         self.fates = np.zeros(len(FATES), np.int64)
         self.peaks = self.histogram = np.zeros(0, np.int64)
 
@@ -137,10 +138,13 @@ class Profiler(Scanner):
 
     def __init__(self, batch: Batch, keep: int, total: int) -> None:
         super().__init__(batch, keep)
-        self.total, self.found = total, list[Array]()
+        self.total = total
+        self.found: list[Array] = []  # the products of the block so far
         self.vector = _vector(batch.weights[0])
-        self.peaks, self.histogram = np.zeros(PEAKS, np.int64), np.zeros(LEVELS, np.int64)
-        self.keys, self.filled[:] = np.zeros((1, keep), np.int64), keep
+        self.peaks = np.zeros(PEAKS, np.int64)
+        self.histogram = np.zeros(LEVELS, np.int64)
+        self.keys = np.zeros((1, keep), np.int64)
+        self.filled[:] = keep
 
     def add(self, tiles: Array, first: int, width: int, buckets: Array) -> None:
         self.found.append(np.empty(padded(width), np.float32))
@@ -148,8 +152,9 @@ class Profiler(Scanner):
 
     def end_block(self, first: int, fate: Array) -> None:
         super().end_block(first, fate)
-        used = np.flatnonzero(fate == 0)
-        sizes, self.found = np.abs(np.concatenate(self.found))[used], []
+        used = np.flatnonzero(fate == USED)
+        sizes = np.abs(np.concatenate(self.found))[used]
+        self.found = []
         # The lowest bit keeps a column whose correlation is exactly zero among the candidates.
         keys = (sizes.view(np.int32).astype(np.int64) | 1) << 32 | LAST_COLUMN - (first + used)
         self.keys = _largest(np.hstack([self.keys, keys[None]]), self.keep)
@@ -178,16 +183,16 @@ def scan_blocks(blocks: Iterable[tuple[int, Block]], scanners: Sequence[Scanner]
     """Feed blocks, each with its first column's position in the design, to every scanner."""
     buckets = aligned((GROUP * (max(s.batch.scheme.family_size for s in scanners) + 1) * LANES,))
     for first, block in blocks:
-        for layout, plain, blocked in stages(scanners):
+        for layout, plain, transformed in stages(scanners):
             panels = Panels(block, np.arange(first, first + block.shape[1]), layout)
             for start, width, tiles in panels:
                 for scanner in plain:
                     scanner.add(tiles, first + start, width, buckets)
-                if blocked:
-                    transform_tiles(tiles, width, blocked[0].batch.scheme.widths)
-                for scanner in blocked:
+                if transformed:
+                    transform_tiles(tiles, width, transformed[0].batch.scheme.widths)
+                for scanner in transformed:
                     scanner.add(tiles, first + start, width, buckets)
-            for scanner in plain + blocked:
+            for scanner in plain + transformed:
                 scanner.end_block(first, panels.columns.fate)
 
 
@@ -196,7 +201,8 @@ def correlate(
 ) -> tuple[Array, Columns]:
     """The product of each vector (a row) with each standardised column, in float32."""
     products = np.empty((len(vectors), padded(len(columns))), np.float32)
-    panels, narrow = Panels(block, columns, layout), _vector(vectors)
+    panels = Panels(block, columns, layout)
+    narrow = _vector(vectors)
     for start, width, tiles in panels:
         if len(vectors) > 4:
             wide = _side_by_side(tiles[: padded(width) // LANES, :-1])

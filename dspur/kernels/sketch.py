@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dspur.kernels.blocks import Array
+from dspur.kernels.inlining import dot, largest
 from dspur.kernels.integers import TILE
-from dspur.kernels.reductions import dot, largest
 from dspur.kernels.registers import products_8x2
 from dspur.kernels.simd import (
     LANES,
@@ -61,15 +61,15 @@ def sketch(columns: Array, n: int, components: bool) -> Sketch:
 
 
 def leading_components(sample: Array) -> Array:
-    """Nearly the principal axes (samples × AXES), by subspace iteration from a fixed start.
+    """Nearly the principal axes (samples × at most `AXES`), by subspace iteration.
 
-    Unlike eigenvectors, they hardly move with rounding, so another processor finds the same ones.
+    Its start is fixed. Unlike eigenvectors, the axes hardly move with rounding, so another
+    processor finds the same ones.
     """
     axes = np.random.default_rng(0).standard_normal((sample.shape[1], AXES))
     for _ in range(2):
-        # The small multiple of the old axes keeps them independent when the sample's rank is low.
-        axes = sample.T @ (sample @ axes.astype(sample.dtype)) + 0.01 * axes
-        axes = axes @ np.linalg.inv(np.linalg.cholesky(axes.T @ axes)).T
+        # The small multiple of the old axes settles those that a sample of low rank leaves open.
+        axes = np.linalg.qr(sample.T @ (sample @ axes.astype(sample.dtype)) + 0.01 * axes).Q
     narrow = aligned(axes.shape)
     narrow[:] = axes
     return narrow

@@ -9,18 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dspur.kernels.blocks import Array
-from dspur.kernels.forward import (
-    EXACT,
-    NOTHING,
-    PICKS,
-    SPENT,
-    TIE,
-    choose,
-    forward_all,
-    no_picks,
-    remaining_length,
-    take,
-)
+from dspur.kernels.forward import forward_all
+from dspur.kernels.inlining import dot, dot32, inlined
 from dspur.kernels.integers import GANG
 from dspur.kernels.ranking import (
     Ranking,
@@ -33,9 +23,19 @@ from dspur.kernels.ranking import (
     set_residual,
     top_bound,
 )
-from dspur.kernels.reductions import dot, dot32, inlined
 from dspur.kernels.simd import LANES, aligned, cast, helper, kernel, load, prefetch, store
 from dspur.kernels.sketch import Sketch
+from dspur.kernels.steps import (
+    EXACT,
+    NOTHING,
+    PICKS,
+    SPENT,
+    TIE,
+    choose,
+    no_picks,
+    remaining_length,
+    take,
+)
 
 _SCORING_COST = 6  # of a leader's exact gain, against that of its score alone
 _BAND = 0.85  # leaders are listed in bands of bounds, each this share of the one before

@@ -8,9 +8,8 @@ table is the response's, and the rows before it are the candidates'.
 import numpy as np
 
 from dspur.kernels.blocks import Array
-from dspur.kernels.forward import EXACT, SPENT, TIE
 from dspur.kernels.gram import fill_gram
-from dspur.kernels.reductions import inlined
+from dspur.kernels.inlining import inlined
 from dspur.kernels.simd import (
     LANES,
     above,
@@ -25,6 +24,7 @@ from dspur.kernels.simd import (
     splat,
     store,
 )
+from dspur.kernels.steps import EXACT, SPENT, TIE
 
 _RUN = 176  # samples of every candidate that stay in the first cache together
 

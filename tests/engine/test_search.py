@@ -91,6 +91,7 @@ DESIGNS = {
         np.tile(rng.standard_normal((250, 150)), 20) + 0.35 * rng.standard_normal((250, 3000))
     ),
     "few samples": lambda rng: rng.standard_normal((40, 3000)),
+    "very few samples": lambda rng: rng.standard_normal((20, 3000)),
     "smooth": lambda rng: smooth(rng, 100, 2000),
 }
 

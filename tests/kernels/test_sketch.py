@@ -7,10 +7,11 @@ from helpers import genotypes
 
 from dspur import reference
 from dspur.kernels import integers, sketched
-from dspur.kernels.forward import forward_all, no_picks
+from dspur.kernels.forward import forward_all
 from dspur.kernels.integers import GANG, TILE, byte_products
 from dspur.kernels.simd import aligned, padded
 from dspur.kernels.sketch import sketch
+from dspur.kernels.steps import no_picks
 
 
 def rows(values, dtype):

@@ -16,8 +16,8 @@ from dspur.engine.tasks import call
 from dspur.engine.waves import Arrays, Part, Request, in_waves
 from dspur.kernels.blocks import Array
 from dspur.kernels.families import Given
-from dspur.kernels.forward import no_picks
 from dspur.kernels.scan import Top
+from dspur.kernels.steps import no_picks
 
 # Raise it with any change to what a search finds: a run must not mix the fits of two searches.
 _SEARCH_VERSION = 2

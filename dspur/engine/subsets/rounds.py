@@ -22,9 +22,9 @@ from dspur.engine.tasks import Node, hold
 from dspur.engine.waves import Arrays, Part
 from dspur.kernels.blocks import Array
 from dspur.kernels.families import Given
-from dspur.kernels.forward import no_picks
 from dspur.kernels.panels import FATES
 from dspur.kernels.scan import Top, stack
+from dspur.kernels.steps import no_picks
 
 _RESIDUAL_VALUES = 2**24  # in the vectors of one later scan
 _GANG = 32  # replicates that a search of all columns takes together

@@ -1,12 +1,15 @@
-"""Reductions to one number, as instructions, since calling a helper costs as much as they do."""
+"""Code that is compiled into its callers, since a call with arrays costs more than a short loop."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from dspur.kernels.simd import LANES, Vector, address_of, call_llvm, helper, instruction, shuffled
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _fold(builder: Any, value: Any, combine: Any) -> Any:
@@ -49,8 +52,8 @@ dot = _dot(types.float64)
 dot32 = _dot(types.float32)
 
 
-def inlined(function: Any) -> Any:
-    """A helper that is compiled into its callers, since passing it many arrays would be slow."""
-    compiled = helper(function)
+def inlined(function: _Function) -> _Function:
+    """A `helper` that is always inlined."""
+    compiled: Any = helper(function)
     compiled.targetoptions["forceinline"] = True
     return compiled
