@@ -68,6 +68,11 @@ class Observed:
     def profile(self) -> Profile:
         return Profile.of(self.correlations[None])
 
+    @property
+    def mean_chi2(self) -> float:
+        """About 1 for noise on independent samples. Dependence raises it, and so does signal."""
+        return float(np.mean(self.correlations**2)) * self.trait.layout.freedom
+
     @cached_property
     def replicates(self) -> Profile:
         """Gaussian ones, which all responses share, unless the samples are dependent."""
@@ -114,6 +119,10 @@ class Finding:
             return bool(ndtri(max(self.pvalues.values())) < factor * ndtri(self.run.study.alpha))
         bar = math.tanh(factor * math.atanh(min(self.threshold, 1 - 1e-12)))
         return _fit(self.residuals) > bar
+
+    def survives_excess(self, excess: float) -> bool:
+        """Where their variance is estimated at 1 + `excess` times the usual; doubled for safety."""
+        return self.survives_inflation(math.sqrt(1 + 2 * excess))
 
     def survives_covariate(self, covariate: Array) -> bool:
         """Whether the features would still pass the threshold given one more covariate."""

@@ -12,6 +12,7 @@ from dspur.study.run import Run
 from dspur.study.trait import Trait
 from dspur.verdicts.checks import (
     diffuse,
+    groups,
     inflation,
     noise_size,
     repeats,
@@ -29,7 +30,7 @@ CHECKS = (
     trend.check,
     screening.check,
     inflation.check,
-    repeats.check,
+    groups.check,
     totals.check,
     noise_size.check,
     diffuse.check,
@@ -60,7 +61,10 @@ class Checker:
         """
         observed = self.observed(trait)
         finding = Finding(self.run, trait, leading[:size], pvalues, threshold, searched)
-        return [found for check in CHECKS if (found := check(observed, finding))]
+        checks = [check(observed, finding) for check in CHECKS]
+        if not any(check and check.outcome == "failed" for check in checks):
+            checks.append(repeats.check(observed, finding))  # the costliest, and the vaguest
+        return [check for check in checks if check]
 
     def envelope(self, trait: Trait) -> Array:
         """Rows of: a quantile of |r| over the columns, and its null 2.5% and 97.5% points."""

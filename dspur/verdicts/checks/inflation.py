@@ -69,6 +69,9 @@ def check(observed: Observed, finding: Finding) -> Check | None:
         return Check.of(NAME, value, found, decisive=decisive)
 
     halves = observed.sample.shared(_halves)
+    if halves is None and _are_inbred(observed.sample):
+        advice = "Scan the whole genome, or give its kinship matrix."
+        return Check.of(NAME, value, found, f"Inbred lines are seldom unrelated. {advice}")
     if halves is None:
         remark = "Within one region, structure cannot be told from linkage: it was not checked."
         return Check.of(NAME, value, found, remark, decisive=False)
@@ -88,6 +91,11 @@ def check(observed: Observed, finding: Finding) -> Check | None:
 
 def is_one_region(sample: ColumnSample) -> bool:
     return sample.shared(_halves) is None
+
+
+def _are_inbred(sample: ColumnSample) -> bool:
+    alleles = np.rint(sample.glimpse)
+    return bool(np.sum(alleles == 1) < 0.1 * min(np.sum(alleles == 0), np.sum(alleles == 2)))
 
 
 def _inflated(profile: Profile, replicates: Profile, level: float) -> bool:

@@ -16,6 +16,7 @@ NAME = "serial dependence"
 # Own lags are estimated too small, which raises chance correlations by about this much, over n
 # times the two autocorrelations' distances from 1. Measured from AR(0.9) to random walks.
 _LAG_BIAS = 4
+_MOST_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def check(observed: Observed, finding: Finding) -> Check:
     features = max(typical, leading, key=lambda value: value * response)
     trouble = ""
     if abs(response) > noticeable and abs(features) > noticeable and response * features > 0.01:
-        trouble = _dependence(study, trait, response, features)
+        trouble = _dependence(observed, finding, response, features)
     if trait.own_lags and finding.significant and not trouble:
         features = max(typical, leading)
         trouble = _persistence(finding, neighbours, features)
@@ -73,14 +74,19 @@ def _in_columns(
 ) -> tuple[float, float]:
     """The median autocorrelation of some columns, and that of the leading one.
 
-    The response is projected out of them: a file that is sorted by the response is not a series.
+    The response is projected out of them, by class if it has few values: a file that is sorted by
+    the response is not a series.
     """
     response = observed.trait.response
+    classes, members = np.unique(observed.trait.values, return_inverse=True)
+    fitted = response[:, None]
+    if len(classes) <= min(_MOST_CLASSES, len(response) // 5):
+        fitted = np.column_stack([fitted, members[:, None] == np.arange(len(classes))])
     few = thinned(observed.sample.columns, max(15, min(128, 2**21 // len(response))))
     columns = np.vstack([finding.columns[:1], few])
     if not len(columns):
         return 0.0, 0.0
-    each = neighbours.autocorrelations(columns - np.outer(columns @ response, response))
+    each = neighbours.autocorrelations(columns - (columns @ fitted) @ np.linalg.pinv(fitted))
     typical = float(np.median(each))
     return typical, float(each[0]) if len(finding.positions) else typical
 
@@ -94,8 +100,8 @@ def _differences(study: Study) -> str:
     return try_one(study, {"difference": 1}, "Difference the series once more.")
 
 
-def _dependence(study: Study, trait: Trait, response: float, features: float) -> str:
-    options = study.options
+def _dependence(observed: Observed, finding: Finding, response: float, features: float) -> str:
+    study, trait, options = observed.study, observed.trait, observed.study.options
     if _wanders(trait.layout.n, response, features):
         return f"Series that wander like this correlate by accident. {_differences(study)}"
     if study.null_types[0].in_time_order or is_given(study, "clusters"):
@@ -111,6 +117,10 @@ def _dependence(study: Study, trait: Trait, response: float, features: float) ->
     if study.timeline.stated or study.timeline.dated:
         remedies = {"own_lags": trait.own_lags + 4, "block_length": needed}
         return f"{alike} {try_one(study, remedies, 'Take more own lags.')}"
+    # Rows are often just sorted by kind, and a strong finding outweighs that.
+    excess = max(2 * joint / (1 - joint), observed.mean_chi2 - 1)
+    if finding.significant and finding.survives_excess(excess):
+        return ""
     series = try_one(study, {"own_lags": 2}, "Allow it some own lags.")
     groups = try_one(study, {"clusters": ...}, "Average each.")
     return f"{alike} Is it a time series? {series} Are they batches or repeated measures? {groups}"

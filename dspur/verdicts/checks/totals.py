@@ -1,4 +1,4 @@
-"""In raw counts, does the response follow the rows' totals, as with unequal sequencing depth?"""
+"""In counts, does the response follow the rows' totals, as with unequal sequencing depth?"""
 
 import math
 
@@ -35,10 +35,20 @@ def check(observed: Observed, finding: Finding) -> Check | None:
 
 def _totals(sample: ColumnSample) -> Array | None:
     """Less the few largest columns, one of which could be the signal. None if not counts."""
-    values = sample.glimpse
-    if not len(values) or values.min() < 0 or values.max() <= 10 or np.mean(values % 1 == 0) < 0.5:
+    if not _are_counts(sample.glimpse):
         return None
     counts = np.nan_to_num(unpack(sample.block)[sample.layout.rows])
     sizes = counts.sum(axis=0, dtype=np.float64)
     ordinary = np.isin(sample.sampled, sample.positions) & (sizes <= np.quantile(sizes, 0.95))
     return counts.sum(axis=1, dtype=np.float64, where=ordinary)
+
+
+def _are_counts(values: Array) -> bool:
+    """Mostly whole numbers, as they stand or as the logarithms of one more."""
+    positive = values[values > 0].astype(np.float64)
+    if not len(positive) or values.min() < 0:
+        return False
+    logs = positive[positive < 7]  # rounding hides whether larger ones are whole
+    readings = positive, np.expm1(logs), np.exp2(logs) - 1
+    whole = [np.abs(each - np.rint(each)) < 0.01 for each in readings if each.max(initial=0) > 10]
+    return len(np.unique(positive)) > 10 and any(each.mean() > 0.5 for each in whole)
