@@ -126,6 +126,7 @@ def time():
     return [
         row("AR(0.5), `lag=1`", 600, series, rho=0.5, lag=1),
         row("AR(0.9), `lag=1`", 600, series, rho=0.9, lag=1),
+        row("AR(0.95), `lag=1`", 400, series, rho=0.95, lag=1),
         row("AR(0.9), no option", 300, series, rho=0.9),
         row("no persistence, shared volatility, `lag=1`", 600, series, volatile=True, lag=1),
         row("AR(0.9), shared volatility, `lag=1`", 600, series, rho=0.9, volatile=True, lag=1),
@@ -141,6 +142,7 @@ def time():
         row("AR(0.9), a predictor, `lag=1`", 200, series, rho=0.9, effect=0.25, lag=1),
         row("AR(0.9), `shift`", 600, series, rho=0.9, method="shift"),
         row("shared volatility, `shift`", 300, series, volatile=True, method="shift"),
+        row("the same, AR(0.9)", 300, series, rho=0.9, volatile=True, method="shift"),
         row("AR(0.7), `block_length=40`", 300, series, rho=0.7, block_length=40),
         row("AR(0.5) round trends, `lag=1`", 300, series, rho=0.5, trend=10, lag=1),
         row("random walks, `lag=1`", 300, series, rho=1, lag=1),

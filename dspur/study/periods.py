@@ -102,12 +102,17 @@ def _without_dates(name: str, ids: dict[str, pd.Index]) -> Periods | None:
 def _from_columns(inputs: Inputs) -> Periods | None:
     """Dates from a column that is named for time and that, with the units, identifies the rows."""
     found = {}
+    unordered = None
     for name, cells in [*inputs.unused.items(), *inputs.covariates.items()]:
         if not TIME.fullmatch(str(name)) or pd.isna(cells).any():
             continue
         column = _read(pd.Index(as_text(cells)), str(name))
         if column and (units := _units(column, _groups(inputs))) is not None:
             found[name] = _periods(column, units)
+        elif column and column.times.dtype.kind == "M" and (np.diff(column.times) < 0).any():
+            unordered = _repeated(f"the column {name!r}", column.labels)
+    if unordered and not found:
+        raise unordered
     if len({np.lexsort((each.steps, each.units)).tobytes() for each in found.values()}) > 1:
         raise InputError(
             f"The columns {listed(found)} put the rows in different orders of time. "
@@ -117,9 +122,14 @@ def _from_columns(inputs: Inputs) -> Periods | None:
 
 
 def _groups(inputs: Inputs) -> list[Array]:
-    """What could be the units of a panel: the groups that the caller named."""
-    factors = [getattr(column, "codes", None) for column in inputs.covariates.values()]
-    return [codes for codes in (inputs.clusters, inputs.strata, *factors) if codes is not None]
+    """What could be the units of a panel: the groups that the caller named, then other text."""
+    named = [codes for codes in (inputs.clusters, inputs.strata) if codes is not None]
+    others = [
+        pd.factorize(cells)[0]
+        for name, cells in [*inputs.covariates.items(), *inputs.unused.items()]
+        if cells.dtype.kind == "O" and not _names_time(str(name))
+    ]
+    return [codes for codes in (*named, *others) if 2 * len(np.unique(codes)) <= len(codes)]
 
 
 def _units(column: Dates, groups: list[Array]) -> Array | None:

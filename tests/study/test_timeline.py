@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from helpers import autoregressive
 
+import dspur
 from dspur import InputError
 from dspur.study.inputs import read_inputs
 from dspur.study.timeline import Timeline
@@ -94,3 +95,15 @@ def test_own_lags_are_chosen_where_they_are_needed(rng):
     assert prepared(pd.Series(persistent, days))[1].past
     assert prepared(white, lag=1)[1].past
     assert len(prepared(seasonal, lag=1)[1].past) >= 12
+
+
+def test_a_panel_takes_its_dates_and_units_from_the_response_table(rng):
+    index = pd.MultiIndex.from_product([list("abcdef"), range(2000, 2010)], names=["firm", "year"])
+    X = pd.DataFrame(rng.standard_normal((60, 5)), index)
+    y = X[2].groupby("firm").shift(1).fillna(0).mul(2).rename("y").sample(frac=1, random_state=0)
+    table = y.reset_index().assign(sample=[f"s{i}" for i in range(60)])
+    values = X.loc[y.index].to_numpy()
+    labelled = pd.DataFrame(values, pd.Index(table["sample"]))
+    for design, response in ((labelled, table),):
+        result = dspur.association_scan(design, response, column="y", lag=1, own_lags=0, rng=1)
+        assert result.n_samples == 54 and result.hits["correlation"][0] == pytest.approx(1)

@@ -117,20 +117,28 @@ class Finding:
             from scipy.special import ndtri
 
             return bool(ndtri(max(self.pvalues.values())) < factor * ndtri(self.run.study.alpha))
-        bar = math.tanh(factor * math.atanh(min(self.threshold, 1 - 1e-12)))
-        return _fit(self.residuals) > bar
+        return _fit(self.residuals) > _raised(self.threshold, factor)
 
     def survives_excess(self, excess: float) -> bool:
         """Where their variance is estimated at 1 + `excess` times the usual; doubled for safety."""
         return self.survives_inflation(math.sqrt(1 + 2 * excess))
 
     def survives_covariate(self, covariate: Array) -> bool:
-        """Whether the features would still pass the threshold given one more covariate."""
+        """Whether the features would still pass, given one more covariate.
+
+        Columns that share it correlate less without it, which raises their threshold a little.
+        """
         if self.threshold is None:
             return False
         layout = self.trait.layout.given(covariate[None])
         vectors, lengths = layout.standardise(np.vstack([self.trait.response, self.columns]))
-        return bool(lengths[0]) and _fit(_residuals(vectors[0], vectors[1:])) > self.threshold
+        fit = _fit(_residuals(vectors[0], vectors[1:]))
+        return bool(lengths[0]) and fit > _raised(self.threshold, 1.15)
+
+
+def _raised(threshold: float, factor: float) -> float:
+    """On Fisher's scale, where a correlation's standard error is the same throughout."""
+    return math.tanh(factor * math.atanh(min(threshold, 1 - 1e-12)))
 
 
 def _residuals(response: Array, columns: Array) -> Array:
