@@ -85,7 +85,10 @@ class Card:
     """What one task keeps on the GPU."""
 
     def __init__(self, scanners: Sequence[Scanner]) -> None:
-        self.stages = [(_Samples(layout), *both) for layout, *both in scan.stages(scanners)]
+        self.stages = [
+            (_Samples(layout), plain, transformed)
+            for layout, plain, transformed in scan.stages(scanners)
+        ]
         self.scorers = {scanner: _Scorer(scanner) for scanner in scanners}
         self.copying = cupy.cuda.Stream(non_blocking=True)
         self.pinned = np.empty(0, np.uint8)
