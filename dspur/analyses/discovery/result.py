@@ -147,6 +147,8 @@ class Discovery(Test, kind="discovery"):
             line += f". Deviance gained: {self.deviance_gained:,.1f}"
         if self.optimistic:
             line += ". These are optimistic, since the same data chose the features"
+        if len(self.coefficients) > _SHOWN:
+            line += f". The first {_SHOWN} of {len(self.coefficients):,} rows follow"
         return f"{line}."
 
     def _random_line(self, pvalue: float) -> str:
