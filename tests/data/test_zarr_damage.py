@@ -81,8 +81,8 @@ def test_an_earlier_conversion_may_lack_the_chunks_of_blank_features(rng, tmp_pa
     with pytest.raises(InputError, match="chunk c/0/7 is missing"):
         dspur.open(tmp_path)
     # As the manual says, for a chunk that truly is blank.
-    array = zarr.open_array(tmp_path / "values").with_config({"write_empty_chunks": True})
-    array[:, 140:160] = 0
+    with zarr.config.set({"array.write_empty_chunks": True}):
+        zarr.open_array(tmp_path / "values")[:, 140:160] = 0
     assert not read_all(tmp_path)[0][:, 140:160].any()
 
 
