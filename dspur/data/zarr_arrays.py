@@ -9,12 +9,11 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.codecs.blosc import BloscCname
 from zarr.core.sync import sync
 
 from dspur.errors import InputError, RunError, redact
@@ -31,10 +30,10 @@ def create(
     dtype: np.dtype[Any],
     chunks: Sequence[int],
     axes: Sequence[str],
-    compressor: str = "lz4",
+    compressor: Literal["lz4", "zstd"] = "lz4",
 ) -> Any:
     """An array whose chunks are all written. Objects are stored as text."""
-    blosc = BloscCodec(cname=BloscCname(compressor), clevel=1, shuffle="shuffle")
+    blosc = BloscCodec(cname=compressor, clevel=1, shuffle="shuffle")
     return group.create_array(
         name,
         shape=tuple(shape),
