@@ -27,11 +27,13 @@ from dspur.kernels.simd import (
     load,
     lowest_bit,
     magnitude,
+    prefetch,
     splat,
     store,
 )
 
 LAST_COLUMN = 2**32 - 1
+_CACHED = 2**18  # numbers that fit in the second-level cache
 
 
 @helper
@@ -179,15 +181,24 @@ def scan_tiles(
     # The last four stages run only to look for a candidate, and again if there is one.
     last = 16 if shifts >= 16 else 1
     early = shifts // last
+    # Bucket sums read a tile out of order, and stall if it is not in the cache. A panel is there
+    # already; of a longer run of tiles, the next is fetched during the transforms.
+    height = tiles.shape[1]
+    fetched = height if tiles.size > _CACHED >= 4 * height * LANES else 0
     for start in range(0, len(floor) // shifts, accumulators(GROUP)):
         families = min(accumulators(GROUP), len(floor) // shifts - start)
+        ahead = -(-fetched // (families * early))
         for t in range((width + LANES - 1) // LANES):
             _bucket_sums(tiles, t, members, starts, shifts, weights, start, families, buckets)
+            row = (t + 1) * height
             for family in range(families):
                 low = (start + family) * shifts
                 if early > 1:
                     _hadamard(buckets, family * apart, shifts, early)
                 for k in range(early):
+                    for _ in range(ahead):
+                        prefetch(tiles, row * LANES)
+                        row += 1
                     if last > 1:
                         at = family * apart + k * LANES
                         if not butterfly16_exceeds(buckets, at, early, floor, low + k):
