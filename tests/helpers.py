@@ -1,4 +1,6 @@
+import shutil
 import socket
+import subprocess
 import sys
 
 import numpy as np
@@ -37,6 +39,13 @@ def write_bed(path, counts, **properties):
 
     to_bed(path, counts.astype(np.float32), properties=properties)
     return path
+
+
+def run_program(name, *arguments):
+    """Run an outside program, or skip the test if it is not installed."""
+    if not shutil.which(name):
+        pytest.skip(f"{name} is not installed")
+    subprocess.run([name, *map(str, arguments)], check=True, capture_output=True)
 
 
 def at_most(runs, level=0.05):

@@ -81,7 +81,7 @@ def _name_chromosomes(ax: "Axes", middles: pd.Series, total: float) -> None:
     shown: dict[str, float] = {}
     edge = -np.inf
     for name, middle in middles.items():
-        half = 0.0075 * len(_short(name)) * total
+        half = 0.005 * len(_short(name)) * total
         if middle - half >= edge:
             shown[_short(name)] = middle
             edge = middle + half

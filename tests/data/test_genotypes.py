@@ -1,8 +1,6 @@
 """Genotype files as their own tools write them: every one gives the same counts."""
 
 import gzip
-import shutil
-import subprocess
 import sys
 
 import anndata
@@ -11,7 +9,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import zarr
-from helpers import genotypes, write_bed
+from helpers import genotypes, run_program, write_bed
 
 import dspur
 from dspur import InputError
@@ -40,12 +38,6 @@ def values(source, **options):
 
 def labels(design):
     return pd.concat(design.labels.chunks())
-
-
-def run(program, *arguments):
-    if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
-    subprocess.run([program, *map(str, arguments)], check=True, capture_output=True)
 
 
 @pytest.fixture
@@ -132,12 +124,12 @@ def test_every_format_agrees_with_plink2_on_x(tmp_path):
     vcf, out = write_vcf(tmp_path / "x.vcf", DS, *records), tmp_path / "y"
     (tmp_path / "x.psam").write_text("#IID\tSEX\na\t1\nb\t1\nc\t2\nd\t2\n")
     given = ["--vcf", vcf, "dosage=DS", "--psam", tmp_path / "x.psam", "--out", out]
-    run("plink2", *given, "--make-pgen", "vzs", "--export", "bgen-1.3", "ref-first")
+    run_program("plink2", *given, "--make-pgen", "vzs", "--export", "bgen-1.3", "ref-first")
     for suffix in (".pgen", ".bgen"):
         np.testing.assert_allclose(values(f"{out}{suffix}"), values(vcf), atol=1e-3)
     assert labels(dspur.open(out))["info"][0] == 0.4
     assert list(dspur.open(f"{out}.bgen").phenotypes["sex"]) == list("1122")
-    run("plink2", *given, "--export", "bcf", "vcf-dosage=DS")
+    run_program("plink2", *given, "--export", "bcf", "vcf-dosage=DS")
     np.testing.assert_allclose(values(f"{out}.bcf"), values(vcf), atol=1e-3)
 
 
@@ -149,7 +141,9 @@ def test_broken_files_are_named(fileset, tmp_path):
     (tmp_path / "y.vcf.gz").write_bytes(gzip.compress(b"a,b\n"))
     with pytest.raises(InputError, match="not a VCF"):
         dspur.open(tmp_path / "y.vcf.gz")
-    run("plink2", "--bfile", tmp_path / "x", "--export", "bgen-1.2", "--out", tmp_path / "x")
+    run_program(
+        "plink2", "--bfile", tmp_path / "x", "--export", "bgen-1.2", "--out", tmp_path / "x"
+    )
     bgen, listing = tmp_path / "x.bgen", tmp_path / "x.sample"
     listing.write_text("".join(listing.read_text().splitlines(True)[:-1]))
     with pytest.raises(InputError, match=r"x\.sample does not match"):
@@ -189,7 +183,7 @@ def test_a_fam_has_unknown_sexes_and_more_traits(fileset, rng):
 
 def test_one_persons_samples_are_told_apart_by_sid(fileset, rng, tmp_path):
     _, counts = fileset
-    run("plink2", "--bfile", tmp_path / "x", "--make-bpgen", "--out", tmp_path / "y")
+    run_program("plink2", "--bfile", tmp_path / "x", "--make-bpgen", "--out", tmp_path / "y")
     for name in ("y", "y.pgen", "y.bim"):
         np.testing.assert_array_equal(values(tmp_path / name), counts)
     people = pd.DataFrame({"#IID": [f"p{i // 2}" for i in range(30)], "SID": ["a", "b"] * 15})
@@ -218,7 +212,7 @@ def test_one_persons_samples_are_told_apart_by_sid(fileset, rng, tmp_path):
 def test_kinship_files_are_joined_on_their_ids(fileset, tmp_path, command, name):
     bed, counts = fileset
     frequencies = ["--bad-freqs"] if command.startswith("plink2") else []
-    run(*command.split(), *frequencies, "--bfile", tmp_path / "x", "--out", tmp_path / "k")
+    run_program(*command.split(), *frequencies, "--bfile", tmp_path / "x", "--out", tmp_path / "k")
     share = counts.mean(axis=0) / 2
     scaled = (counts - 2 * share) / np.sqrt(2 * share * (1 - share) * 50)
     design = dspur.open(pd.DataFrame(counts, dspur.open(bed).samples)[::-1])
