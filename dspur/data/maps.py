@@ -61,10 +61,11 @@ def _table(given: Any) -> pd.DataFrame:
         # Its alleles are dropped: another file need not count the same one.
         variants = pd.concat(plink.read_variants(file), ignore_index=True)
         return variants[["feature", "chromosome", "position"]]
-    table = read_table(file).frame()
-    if file.suffix == ".map" and table.columns[0] == "column1" and table.shape[1] in (3, 4):
-        return table.iloc[:, [0, 1, -1]].set_axis(["chromosome", "feature", "position"], axis=1)
-    return table
+    if file.suffix == ".map":
+        table = read_table(file, headed=False).frame()
+        if table.shape[1] in (3, 4) and table.dtypes.iloc[-1].kind in "fi":  # it has no header
+            return table.iloc[:, [0, 1, -1]].set_axis(["chromosome", "name", "position"], axis=1)
+    return read_table(file).frame()
 
 
 def _places(table: pd.DataFrame, name: str) -> pd.DataFrame:

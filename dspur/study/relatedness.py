@@ -14,6 +14,7 @@ from dspur.study.gram import gram_matrix, in_design_order
 from dspur.study.run import Run
 
 LEAST_FREQUENCY = 0.01  # rarer alleles, once standardised, add more noise than relatedness
+_FEW = 2000  # variants
 _LEAST_SHARE = 0.1  # of the variants, that must remain when a chromosome is left out
 
 
@@ -84,6 +85,11 @@ class Relatedness:
             yield (
                 f"The kinship holds the variants that are tested, which costs power: "
                 f"{self._obstacle(kept)}"
+            )
+        if self.left_out and (count := round(float(self.total.trace()))) < _FEW:
+            yield (
+                f"The kinship rests on only {count:,} variants, so it may miss some of the "
+                "structure. Treat a hit near the threshold with care."
             )
         how = ", leaving each chromosome out" if self.left_out else ""
         yield f"Whitened by a mixed model{how}; heritability {whole:.2f}."

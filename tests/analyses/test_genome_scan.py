@@ -12,7 +12,7 @@ from dspur.data import regions
 from dspur.kernels.tails import neg_log10_pvalue
 
 N, P = 400, 360
-QUICK = {"n_resamples": 199, "rng": 1}
+QUICK = {"n_resamples": 199, "rng": 1, "scheduler": "synchronous"}
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_loci_are_plinks_clumps(cohort, tmp_path):
         others = set(members.replace("(1)", "").split(",")) - {"NONE"}
         assert set(own["feature"]) == {locus.feature, *others}
         assert (locus.start, locus.end) == (own["position"].min(), own["position"].max())
-    assert f"{len(hits)} features in {len(result.loci)} loci" in result.reasons[0]
+    assert result.loci["count"].sum() == len(hits) and "count" in str(result)
     assert "clumped into loci within 250 kb" in result.methods()
 
 

@@ -12,14 +12,13 @@ from dspur.study import mixed
 
 N, P = 160, 480
 CHROMOSOMES = np.repeat(["1", "2", "3", "4"], P // 4)
-QUICK = {"n_resamples": 199, "rng": 1}
+QUICK = {"n_resamples": 199, "rng": 1, "scheduler": "synchronous"}
 
 
-@pytest.fixture
-def lines(rng):
+def populations(rng, p):
     """Eight populations that differ in their alleles, and by their environment in the trait."""
     population = np.arange(N) // 20
-    frequencies = rng.uniform(0.15, 0.85, (8, P))
+    frequencies = rng.uniform(0.15, 0.85, (8, p))
     X = pd.DataFrame(rng.binomial(2, frequencies[population])).add_prefix("rs")
     X.index = [f"s{i}" for i in range(N)]
 
@@ -27,6 +26,11 @@ def lines(rng):
         return pd.Series(rng.standard_normal(8)[population] + rng.standard_normal(N), X.index)
 
     return X, trait
+
+
+@pytest.fixture
+def lines(rng):
+    return populations(rng, P)
 
 
 def as_bed(path, X, chromosomes=CHROMOSOMES):
@@ -105,13 +109,14 @@ def test_it_says_when_no_chromosome_can_be_left_out(lines, tmp_path):
 
 
 @pytest.mark.slow
-def test_level_and_power_under_structure(lines, tmp_path):
-    X, trait = lines
-    bed = as_bed(tmp_path / "x.bed", X)
-    traits = pd.DataFrame({k: trait() + (k >= 60) * X["rs7"] for k in range(70)})
-    results = dspur.discovery_test(bed, traits, kinship="auto", max_size=3, **QUICK)
-    found = [result.verdict == "beats chance" for result in results.values()]
-    assert sum(found[:60]) <= at_most(60) and sum(found[60:]) >= 9
+def test_level_and_power_under_structure(rng, tmp_path):
+    X, trait = populations(rng, 10 * P)
+    bed = as_bed(tmp_path / "x.bed", X, np.repeat(CHROMOSOMES, 10))
+    traits = pd.DataFrame({k: trait() + 1.5 * (k >= 30) * X["rs7"] for k in range(35)})
+    for kinship, holds in (("auto", True), (None, False)):
+        results = dspur.association_scan(bed, traits, kinship=kinship, top=1, **QUICK)
+        found = [result.pvalue <= 0.05 for result in results.values()]
+        assert (sum(found[:30]) <= at_most(30)) == holds and all(found[30:])
 
 
 def test_arabidopsis_matches_gemma(data):
