@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dspur.errors import InputError
+from dspur.errors import InputError, counted
 from dspur.kernels.blocks import Array, Block, unpack
 from dspur.nulls import NULLS
 from dspur.options.sets import Options
@@ -120,7 +120,9 @@ class Timeline:
             event = None if response.event is None else _at(response.event, later)
             moved = replace(response, values=_at(values, later), event=event)
             if (later < 0).all():
-                raise InputError(f"No row has another {_periods(self.lag)} after it in its unit.")
+                raise InputError(
+                    f"No row has another {counted(self.lag, 'period')} after it in its unit."
+                )
         if self.own_lags == 0 or response.event is not None:
             return Series(moved)
         if transform:
@@ -134,8 +136,8 @@ class Timeline:
         }
         if not past:
             return Series(moved)
-        how = "" if self.own_lags else ", chosen by AIC"
-        note = f"The response is tested given its own past: the {_periods(count)} before it{how}."
+        how = "" if self.own_lags else " chosen by AIC"
+        note = f"The response is tested given its own past, with {counted(count, 'lag')}{how}."
         return Series(moved, past, [note])
 
     def _rows_after(self, count: int) -> Array:
@@ -193,7 +195,7 @@ class Timeline:
             notes.append("The dates are unevenly spaced, so each counts as one period.")
         if self.lag and inputs.covariates:
             notes.append(
-                f"Covariates are lagged with the features, by {_periods(self.lag)}: "
+                f"Covariates are lagged with the features, by {counted(self.lag, 'period')}: "
                 "do not lag them yourself."
             )
         return notes
@@ -204,10 +206,6 @@ def _at(values: Array, rows: Array) -> Array:
     taken = values[rows].astype(np.float64, copy=False)
     taken[rows < 0] = np.nan
     return taken
-
-
-def _periods(count: int) -> str:
-    return "1 period" if count == 1 else f"{count:,} periods"
 
 
 def _is_dependent(present: Array, before: Array) -> bool:

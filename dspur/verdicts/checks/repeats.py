@@ -10,7 +10,7 @@ from dspur.kernels.layout import Layout
 from dspur.verdicts.advice import try_one
 from dspur.verdicts.checks.base import Check, Finding, Observed
 from dspur.verdicts.checks.groups import Groups, could_explain, may_depend
-from dspur.verdicts.checks.inflation import is_one_region
+from dspur.verdicts.checks.halves import halves_of
 from dspur.verdicts.checks.sample import ColumnSample, thinned
 
 NAME = "repeated samples"
@@ -32,8 +32,8 @@ def check(observed: Observed, finding: Finding) -> Check | None:
     found = f"The features show {counted(linked.n_pairs, 'pair')} of samples to be near repeats."
     if not could_explain(linked, observed, finding):
         return Check.of(NAME, linked.n_pairs, found)
-    if observed.genotypes and is_one_region(observed.sample):  # where strangers share haplotypes
-        return None
+    if observed.genotypes and observed.sample.shared(halves_of) is None:
+        return None  # within one region, strangers share haplotypes
     first, second = study.design.samples[observed.trait.layout.rows[linked.members[:2]]]
     remedies = {"kinship": "auto"} if observed.genotypes else {}
     advice = try_one(study, remedies | {"clusters": ...}, "Keep one of each.")
