@@ -115,6 +115,7 @@ class Timeline:
         """
         values = self.difference(response.values) if self.difference else response.values
         moved = replace(response, values=values)
+        classes = () if self.difference else response.classes
         if self.lag:
             later = self._rows_after(self.lag)
             event = None if response.event is None else _at(response.event, later)
@@ -125,14 +126,13 @@ class Timeline:
                 )
         if self.own_lags == 0 or response.event is not None:
             return Series(moved)
-        if transform:
+        if transform and not classes:
             values = values.copy()
             values[~np.isnan(values)] = transform(values[~np.isnan(values)])
         count = self.own_lags or self._choose_lags(values, kept)
         lags = [_at(values, self._rows_after(self.lag - back)) for back in range(1, count + 1)]
         past: dict[str, Column] = {
-            f"own lag {back}": pd.Categorical(column) if len(response.classes) > 2 else column
-            for back, column in enumerate(lags, 1)
+            f"own lag {back}": _as_covariate(column, classes) for back, column in enumerate(lags, 1)
         }
         if not past:
             return Series(moved)
@@ -153,7 +153,7 @@ class Timeline:
         history = [np.where(kept, values, np.nan), _at(values, self.previous)]
         complete = ~np.isnan(history).any(axis=0)
         pairs = int(complete.sum())
-        if pairs < 10:
+        if pairs < 10:  # too short to spare any
             return 0
         if not self.lag and not _is_dependent(history[0][complete], history[1][complete]):
             return 0
@@ -206,6 +206,12 @@ def _at(values: Array, rows: Array) -> Array:
     taken = values[rows].astype(np.float64, copy=False)
     taken[rows < 0] = np.nan
     return taken
+
+
+def _as_covariate(values: Array, classes: tuple[str, ...]) -> Column:
+    if len(classes) <= 2:
+        return values
+    return pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), pd.Index(classes))
 
 
 def _is_dependent(present: Array, before: Array) -> bool:

@@ -113,14 +113,14 @@ def _dependence(observed: Observed, finding: Finding, response: float, features:
         if options["block_length"] >= needed:
             return ""
         return f"Blocks that short cut the dependence. Make them {needed} long."
+    # Bartlett's formula covers short memory, and the mean χ² long runs, as of a sorted file.
+    excess = max(2 * joint / (1 - joint), observed.mean_chi2 - 1)
+    if finding.significant and finding.survives_excess(excess):
+        return ""
     alike = "Neighbouring samples are alike, which fools a test that reshuffles them."
     if study.timeline.stated or study.timeline.dated:
         remedies = {"own_lags": trait.own_lags + 4, "block_length": needed}
         return f"{alike} {try_one(study, remedies, 'Take more own lags.')}"
-    # Rows are often just sorted by kind, and a strong finding outweighs that.
-    excess = max(2 * joint / (1 - joint), observed.mean_chi2 - 1)
-    if finding.significant and finding.survives_excess(excess):
-        return ""
     series = try_one(study, {"own_lags": 2}, "Allow it some own lags.")
     groups = try_one(study, {"clusters": ...}, "Average each.")
     return f"{alike} Is it a time series? {series} Are they batches or repeated measures? {groups}"
