@@ -267,7 +267,7 @@ def test_the_command_writes_its_tables_and_a_report(tissue, result, cli, tmp_pat
     write_bed("g.bed", tissue.X.to_numpy(), iid=IDS, bp_position=variants.position, **labels)
     tissue.bed.to_csv("expression.bed.gz", sep="\t", index=False)
     tissue.covariates.T.to_csv("covariates.txt", sep="\t", index_label="ID")
-    command = "cis g.bed --response expression.bed.gz --covariates covariates.txt --window 600"
+    command = "cis g.bed --response expression.bed.gz --covariates covariates.txt --window 6e2"
     command = [*command.split(), "--seed", 1, "--resamples", 199]
     printed = cli(*command, "--genes", "genes.tsv", "--signals", "signals.csv", "--out", "store")
     assert printed.startswith("Cis-QTLs: 3 of 6 genes at a false discovery rate of 5%")

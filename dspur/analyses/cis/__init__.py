@@ -34,7 +34,7 @@ def cis_scan(
     X: object,
     phenotypes: object,
     *,
-    window: int = 1_000_000,
+    window: float = 1_000_000,
     fdr: float = 0.05,
     groups: object = None,
     independent: bool = False,
@@ -61,6 +61,8 @@ def cis_scan(
     export
         A .parquet (or .tsv or .csv) file to which every pair is written.
     """
+    if isinstance(window, float) and window.is_integer():  # as in 1e6
+        window = int(window)
     window = whole("window", window, 0, 10**10)
     if not (isinstance(fdr, numbers.Real) and 0 < fdr < 1):
         raise InputError(f"{option('fdr')} must lie between 0 and 1, not {fdr!r}.")

@@ -32,9 +32,8 @@ def with_genes(inputs: Inputs, groups: object) -> Inputs:
         )
     notes = list(inputs.notes)
     if (alone := ids[genes.isna()]).size:
-        notes.append(
-            f"Tested {counted(len(alone), 'phenotype')} alone, in no group: {listed(alone, 3)}."
-        )
+        unlisted = f"{counted(len(alone), 'phenotype')} ({listed(alone, 3)})"
+        notes.append(f"Tested {unlisted} alone, in no group.")
     genes = genes.fillna(ids)
     responses = dict(inputs.responses)
     for names in genes.groupby(genes).groups.values():

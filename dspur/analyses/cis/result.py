@@ -1,7 +1,7 @@
 """The result of `cis_scan`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pandas as pd
@@ -11,10 +11,28 @@ from dspur.analyses.cis.counting import ENOUGH
 from dspur.errors import counted
 from dspur.nulls import NULLS
 from dspur.report.figures import Plot
+from dspur.report.page import Section
 from dspur.report.text import Line, names, percent
 from dspur.verdicts.results import Result
 
 _SHOWN = ["variant_id", "start_distance", "slope", "pval_nominal", "pval_gene", "qval"]
+_HEADINGS = {
+    "phenotype_id": "phenotype",
+    "group_id": "group",
+    "num_var": "variants",
+    "variant_id": "lead variant",
+    "effect_allele": "effect allele",
+    "start_distance": "distance from start",
+    "af": "frequency",
+    "slope": "slope",
+    "slope_se": "se",
+    "pval_nominal": "nominal p-value",
+    "pval_gene": "gene's p-value",
+    "qval": "qvalue",
+    "n_resamples": "replicates",
+    "rank": "rank",
+    "status": "reason",
+}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -101,11 +119,16 @@ class CisScan(Result, kind="cis"):
         return aim
 
     def page_parts(self) -> dict[str, list[Line]]:
-        parts: dict[str, list[Line]] = {"Genes": [self.tested.drop(columns="status")]}
+        parts: dict[str, list[Line]] = {"Genes": [_for_page(self.tested.drop(columns="status"))]}
         if self.independent is not None:
-            parts["Independent signals"] = [self.independent]
-        parts["Not tested"] = [self._untested[[self._key, "status"]]]
+            parts["Independent signals"] = [_for_page(self.independent)]
+        parts["Not tested"] = [_for_page(self._untested[[self._key, "status"]])]
         return parts
+
+    def section(self) -> Section:
+        """The genes come whole further down, so the answer has only the words."""
+        section = super().section()
+        return replace(section, answer=[line for line in section.answer if isinstance(line, str)])
 
     def plots(self) -> dict[str, Plot]:
         return {"qq": partial(plots.qq, self), "distance": partial(plots.distance, self)}
@@ -117,3 +140,7 @@ class CisScan(Result, kind="cis"):
     @property
     def _untested(self) -> pd.DataFrame:
         return self.genes[self.genes["num_var"] == 0]
+
+
+def _for_page(table: pd.DataFrame) -> pd.DataFrame:
+    return table.filter(_HEADINGS).rename(columns=_HEADINGS)

@@ -15,7 +15,7 @@ from dspur.errors import counted
 from dspur.kernels.blocks import Array
 from dspur.study.run import Run
 
-_TASK_SCORES = 2**31  # pairs × replicates: about a second
+_TASK_SCORES = 2**31  # pairs × replicates: a few seconds
 
 
 @dataclass(frozen=True)

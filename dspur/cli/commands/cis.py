@@ -24,7 +24,7 @@ _TABLES = {"genes": "genes", "pairs": "pairs", "signals": "independent"}  # flag
 )
 @click.option(
     "--window",
-    type=int,
+    type=float,
     metavar="BASES",
     help="How far from a phenotype a variant may lie. [default: 1000000]",
 )
