@@ -299,9 +299,11 @@ def test_bad_input_is_named(tissue, options, message):
         tissue.scan(**options)
 
 
-def test_another_genome_is_refused(tissue):
+def test_places_that_cannot_be_right_are_refused(tissue):
     with pytest.raises(InputError, match=r"'NC_1'.*'1', '2'"):
         tissue.scan(bed=tissue.bed.assign(**{"#chr": "NC_1"}))
+    with pytest.raises(InputError, match="end before they start: 'g1', 'g2'"):
+        tissue.scan(bed=tissue.bed.assign(end=700))
     with pytest.raises(InputError, match="genome build"):
         tissue.scan(bed=tissue.bed.assign(start=10**6, end=10**6 + 1))
 

@@ -84,6 +84,8 @@ class Genome:
                 f"Windows need each variant's chromosome and position, and {design.name} has none. "
                 f"Use a genotype file, or give them with {option('feature_map')}."
             )
+        if len(backwards := places.index[places["start"] > places["end"] + 1]):
+            raise InputError(f"These phenotypes end before they start: {listed(backwards)}.")
         known = pd.Index(chromosomes.distinct)
         codes, names = pd.factorize(chromosome_key(places["chromosome"]))
         own = known.get_indexer([chromosomes.named(name) for name in names])[codes]
