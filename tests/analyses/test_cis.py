@@ -190,6 +190,20 @@ def test_a_phenotype_with_gaps_is_tested_on_its_own_samples(tissue):
     ]
 
 
+def test_genes_on_x_are_adjusted_for_sex(tissue, tmp_path):
+    sex = 1 + np.arange(N) % 2
+    X = tissue.X.copy()
+    X.iloc[sex == 1, P // 2 :] //= 2  # one copy in males
+    bed = tissue.bed.replace("chr2", "chrX")
+    bed.loc[5, IDS] += 5 * sex
+    variants = tissue.variants.replace("2", "23")
+    labels = {"chromosome": variants.chromosome, "bp_position": variants.position}
+    for name, known in ("known.bed", sex), ("unknown.bed", 0 * sex):
+        path = write_bed(tmp_path / name, X.to_numpy(), iid=IDS, sex=known, **labels)
+        genes = tissue.scan(path, bed, feature_map=None).genes
+        assert (genes.qval[5] > 0.05) == known.any()
+
+
 def test_no_gene_is_lost(tissue):
     bed = tissue.bed.copy()
     bed.loc[0, ["start", "end"]] = 709, 710

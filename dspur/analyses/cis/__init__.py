@@ -11,7 +11,7 @@ import numpy as np
 
 from dspur.analyses.cis.counting import Tally, boundary, undecided
 from dspur.analyses.cis.export import write_pairs
-from dspur.analyses.cis.genes import Gene, Genome
+from dspur.analyses.cis.genes import Gene, Windows
 from dspur.analyses.cis.groups import with_genes
 from dspur.analyses.cis.result import CisScan
 from dspur.analyses.cis.rounds import Finding, count_genes
@@ -23,7 +23,8 @@ from dspur.options.cis import CisOptions
 from dspur.options.keywords import with_options
 from dspur.options.option import MOST_RESAMPLES, whole
 from dspur.options.shared import Location
-from dspur.study.study import prepare
+from dspur.study.run import Run
+from dspur.study.study import Study, prepare
 from dspur.verdicts.fdr import qvalues
 from dspur.verdicts.jobs import Job
 from dspur.verdicts.records import versions
@@ -72,32 +73,30 @@ def cis_scan(
     if any(null.in_time_order for null in study.null_types):
         raise InputError(f"{option('method', study.methods[0])} is for time series, not for genes.")
     file = None if export is None else study.destination(export, phenotypes, groups)
-    places = study.inputs.places
-    assert places is not None
-    genome = Genome.of(study.design, places, window)
+    windows = Windows.of(study, window)
     grouped = groups is not None
     own = {"window": window, "fdr": fdr, "groups": grouped, "independent": bool(independent)}
-    job = Job(study, CisScan, own, [genome.key, places.to_csv()])
+    job = Job(study, CisScan, own, [windows.key])
     results = job.stored
     if file or not results:
         with job.running() as run:
-            tables = Tables(run, places, grouped)
-            genes = genome.genes(tables.traits, tables.numbers)
+            genes = windows.genes(run)
+            tables = Tables(study, windows, genes, grouped)
             if not results:
-                results = [_scan(tables, genome, genes, fdr, independent)]
+                results = [_scan(run, windows, genes, tables, fdr, independent)]
                 job.keep(run, results)
             if file:
-                write_pairs(file, tables, genome, genes)
+                write_pairs(file, run, windows, genes, tables)
     return results[0]
 
 
 def _scan(
-    tables: Tables, genome: Genome, genes: Sequence[Gene], fdr: float, independent: bool
+    run: Run, windows: Windows, genes: Sequence[Gene], tables: Tables, fdr: float, independent: bool
 ) -> CisScan:
-    run, study = tables.run, tables.run.study
+    study = run.study
     empty = Tally.empty(len(study.null_types), study.n_resamples, fdr)
     nulls = Nulls(study.null_types, study.seed, empty)
-    findings = count_genes(run, genome, genes, nulls, fdr)
+    findings = count_genes(run, windows, genes, nulls, fdr)
     if not findings:
         raise InputError(
             "No phenotype can be tested: every variant in a window is constant or filtered out."
@@ -107,22 +106,22 @@ def _scan(
     discoveries = list(itertools.compress(findings, qvals <= fdr))
     signals = None
     if independent:
-        signals = tables.signals(independent_signals(run, genome, discoveries, nulls, level))
+        signals = tables.signals(independent_signals(run, windows, discoveries, nulls, level))
     return CisScan(
-        genes=tables.genes(genome, findings, qvals, level),
+        genes=tables.genes(findings, qvals, level),
         pairs=tables.significant_pairs(discoveries, level),
         independent=signals,
         threshold_pvalue=level,
         n_samples=max(finding.gene.layout.n for finding in findings),
         n_features=run.shards.p,
-        notes=list(_notes(findings, fdr, study.methods)),
+        notes=list(_notes(study, findings, fdr)),
         seed=study.seed,
         options=dict(run.settings),
         versions=versions(),
     )
 
 
-def _notes(findings: Sequence[Finding], fdr: float, methods: Sequence[str]) -> Iterator[str]:
+def _notes(study: Study, findings: Sequence[Finding], fdr: float) -> Iterator[str]:
     """What holds for every phenotype, and what the tables alone would not make plain."""
     traits = [each.trait for finding in findings for each in finding.gene.phenotypes]
     shared = set.intersection(*(set(trait.notes) for trait in traits))
@@ -130,6 +129,8 @@ def _notes(findings: Sequence[Finding], fdr: float, methods: Sequence[str]) -> I
     sizes = [trait.layout.n for trait in traits]
     if min(sizes) < max(sizes):
         yield f"Missing values leave the phenotypes {min(sizes):,} to {max(sizes):,} samples each."
+    if study.genome.sex is not None:
+        yield "Any genes on the sex chromosomes were adjusted for sex."
     tallies = [finding.tally for finding in findings]
     if unresolved := len(undecided(tallies, fdr)):
         yield (
@@ -137,11 +138,12 @@ def _notes(findings: Sequence[Finding], fdr: float, methods: Sequence[str]) -> I
             f"{counted(unresolved, 'gene')} rough or too high at this false discovery rate."
         )
     n_found = np.count_nonzero(qvalues([tally.pvalue for tally in tallies]) <= fdr)
-    for method, pvalues in zip(methods, np.transpose([t.pvalues for t in tallies]), strict=True):
+    by_null = np.transpose([tally.pvalues for tally in tallies])
+    for method, pvalues in zip(study.methods, by_null, strict=True):
         alone = int(np.sum(qvalues(pvalues) <= fdr))
         if alone > 1.25 * n_found + 2:
             yield (
-                f"The {method} null alone would pass {counted(alone, 'gene')}. Nulls disagree "
-                "where noise is skewed or uneven, or variants are rare: try "
+                f"The {method} null alone would pass about {counted(alone, 'gene')}. Nulls "
+                "disagree where noise is skewed or uneven, or variants are rare: try "
                 f"{option('rank_normal', True)} or {option('maf', 0.05)}."
             )

@@ -4,20 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dspur.analyses.cis.genes import Gene, Genome, Stretch
+from dspur.analyses.cis.genes import Gene, Stretch, Windows
 from dspur.analyses.cis.sweep import Sweep
 from dspur.analyses.cis.tables import Tables
 from dspur.data import exporting
 from dspur.data.files import File
 from dspur.data.sources import Source
 from dspur.engine.ranges import Arrays, map_ranges
+from dspur.study.run import Run
 
 _TASK_PAIRS = 2**20
 
 
-def write_pairs(file: File, tables: Tables, genome: Genome, genes: Sequence[Gene]) -> None:
-    items = [(stretch.span, stretch) for stretch in genome.stretches(genes, _TASK_PAIRS)]
-    parts = map_ranges(tables.run.shards, "Exporting", _every_pair, items)
+def write_pairs(
+    file: File, run: Run, windows: Windows, genes: Sequence[Gene], tables: Tables
+) -> None:
+    items = [(stretch.span, stretch) for stretch in windows.stretches(genes, _TASK_PAIRS)]
+    parts = map_ranges(run.shards, "Exporting", _every_pair, items)
     exporting.write(file, (tables.pairs(part["pairs"]) for part in parts))
 
 

@@ -1,16 +1,19 @@
 """Genes, their windows along the genome, and the stretches of them that make a task each."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from dspur.data.design import Design
-from dspur.data.regions import Chromosomes, chromosome_key
+from dspur.data.regions import chromosome_key
 from dspur.errors import InputError, listed, option
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout, digest
+from dspur.study.run import Run
+from dspur.study.sex import sex_covariates
+from dspur.study.study import Study
 from dspur.study.trait import Trait
 
 _CHROMOSOME = 2.0**36  # longer than any, so that one number gives a place in the genome
@@ -67,60 +70,73 @@ class Stretch:
         return int(np.searchsorted(self.ranks, np.int32(rank)))
 
 
-@dataclass(frozen=True)
-class Genome:
-    """The design's columns in order of chromosome and position, and each phenotype's window."""
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Each phenotype's window, as a range of the variants in order of chromosome and position."""
 
-    columns: Array
+    places: pd.DataFrame  # a row for each phenotype: its chromosome, start, end and gene
+    chromosomes: Array  # of the same rows, as the design names them
     starts: Array
     stops: Array
-    has_chromosome: Array  # for each phenotype, whether the design has any variant on it
+    columns: Array  # of the design, in that order
 
     @classmethod
-    def of(cls, design: Design, places: pd.DataFrame, window: int) -> "Genome":
-        chromosomes = Chromosomes.of(design.labels)
-        if chromosomes is None or "position" not in next(design.labels.chunks()):
+    def of(cls, study: Study, window: int) -> "Windows":
+        design, places, runs = study.design, study.inputs.places, study.genome.chromosomes
+        assert places is not None
+        if runs is None or "position" not in next(design.labels.chunks()):
             raise InputError(
                 f"Windows need each variant's chromosome and position, and {design.name} has none. "
                 f"Use a genotype file, or give them with {option('feature_map')}."
             )
         if len(backwards := places.index[places["start"] > places["end"] + 1]):
             raise InputError(f"These phenotypes end before they start: {listed(backwards)}.")
-        known = pd.Index(chromosomes.distinct)
+        known = pd.Index(runs.distinct)
         codes, names = pd.factorize(chromosome_key(places["chromosome"]))
-        own = known.get_indexer([chromosomes.named(name) for name in names])[codes]
-        if (own < 0).all():
+        chromosomes = np.array([runs.named(name) for name in names], object)[codes]
+        offsets = known.get_indexer(chromosomes) * _CHROMOSOME
+        if (offsets < 0).all():
             raise InputError(
                 f"The phenotypes lie on the chromosomes {listed(places['chromosome'].unique())}, "
                 f"and the variants of {design.name} on {listed(known)}."
             )
         tables = design.labels.chunks()
         variants = np.concatenate([table["position"].to_numpy(np.float64) for table in tables])
-        offsets = known.get_indexer(chromosomes.names) * _CHROMOSOME
-        variants += np.repeat(offsets, np.diff(chromosomes.bounds))
+        variants += np.repeat(known.get_indexer(runs.names) * _CHROMOSOME, np.diff(runs.bounds))
         columns = np.argsort(variants, kind="stable").astype(np.int32)  # NaN sorts last
         variants = variants[columns]
         low = np.maximum(places["start"].to_numpy(np.float64) - window, 0)
         high = np.minimum(places["end"].to_numpy(np.float64) + window, _CHROMOSOME - 1)
-        starts = np.searchsorted(variants, own * _CHROMOSOME + low)
-        stops = np.searchsorted(variants, own * _CHROMOSOME + high, side="right")
+        starts = np.searchsorted(variants, offsets + low)
+        stops = np.searchsorted(variants, offsets + high, side="right")
         if (starts == stops).all():
             raise InputError(
                 f"No variant lies within {option('window', window)} of a phenotype. "
                 "Are their positions of the same genome build?"
             )
-        return cls(columns, starts, stops, own >= 0)
+        return cls(places, chromosomes, starts, stops, columns)
 
     @property
     def key(self) -> str:
-        return digest(self.columns, self.starts, self.stops)
+        return digest(self.places.to_csv(), self.starts, self.stops, self.columns)
 
-    def genes(self, traits: Mapping[int, Trait], numbers: Array) -> list[Gene]:
-        """Those that have any variant, in order, from each row's trait and its gene's number."""
+    @cached_property
+    def numbers(self) -> Array:
+        """Of each phenotype's gene."""
+        return pd.factorize(self.places["gene"])[0]
+
+    def genes(self, run: Run) -> list[Gene]:
+        """Those that have any variant, in order. On X and Y, they are adjusted for sex."""
+        rows = {name: row for row, name in enumerate(self.places.index)}
+        sex_linked = set(self.numbers[np.isin(self.chromosomes, run.study.genome.sex_linked)])
         members: dict[int, list[Phenotype]] = {}
-        for row, trait in traits.items():
+        for trait in run.traits:
+            row = rows[trait.name]
+            number = int(self.numbers[row])
+            if number in sex_linked:
+                trait = trait.given(sex_covariates(run, trait).T)
             if window := range(self.starts[row], self.stops[row]):
-                members.setdefault(int(numbers[row]), []).append(Phenotype(row, trait, window))
+                members.setdefault(number, []).append(Phenotype(row, trait, window))
         genes = [Gene(number, tuple(own)) for number, own in members.items()]
         return sorted(genes, key=lambda gene: gene.start)
 

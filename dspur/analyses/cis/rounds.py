@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dspur.analyses.cis.counting import Tally, totals, undecided
-from dspur.analyses.cis.genes import Gene, Genome, Stretch
+from dspur.analyses.cis.genes import Gene, Stretch, Windows
 from dspur.analyses.cis.sweep import PAIR, Nulls, Sweep, lead_of, strengths
 from dspur.data.sources import Source
 from dspur.engine.journal import Key
@@ -30,13 +30,13 @@ class Finding:
 
 
 def count_genes(
-    run: Run, genome: Genome, genes: Sequence[Gene], nulls: Nulls, fdr: float
+    run: Run, windows: Windows, genes: Sequence[Gene], nulls: Nulls, fdr: float
 ) -> list[Finding]:
     """The findings for those of the genes that have a variant to test."""
     findings: dict[int, Finding] = {}
     waiting = [(gene, nulls.empty) for gene in genes]
     for total in totals(run.study.n_resamples):
-        for finding in _round(run, genome, waiting, total, nulls, fdr):
+        for finding in _round(run, windows, waiting, total, nulls, fdr):
             findings[finding.gene.number] = finding
         tested = list(findings.values())
         numbers = undecided([finding.tally for finding in tested], fdr)
@@ -48,7 +48,7 @@ def count_genes(
 
 def _round(
     run: Run,
-    genome: Genome,
+    windows: Windows,
     waiting: Sequence[tuple[Gene, Tally]],
     total: int,
     nulls: Nulls,
@@ -58,7 +58,7 @@ def _round(
     earlier = {gene.number: tally for gene, tally in waiting}
     items = [
         (stretch.span, (stretch, [earlier[gene.number] for gene in stretch.genes]))
-        for stretch in tasks_of(genome, list(genes.values()), total)
+        for stretch in tasks_of(windows, list(genes.values()), total)
     ]
     label = f"{counted(len(genes), 'gene')} to {total:,} replicates"
     key = Key("cis-round", (run.study.n_resamples, total, np.array(list(genes))))
@@ -70,9 +70,9 @@ def _round(
             yield Finding(genes[number], found["lead"][i], n_variants, tally, pairs[i])
 
 
-def tasks_of(genome: Genome, genes: Sequence[Gene], n_resamples: int) -> Iterator[Stretch]:
+def tasks_of(windows: Windows, genes: Sequence[Gene], n_resamples: int) -> Iterator[Stretch]:
     """The same on any cluster, so that any can resume a run."""
-    return genome.stretches(genes, _TASK_SCORES / max(n_resamples, 1000))
+    return windows.stretches(genes, _TASK_SCORES / max(n_resamples, 1000))
 
 
 def _count(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dspur.analyses.cis.counting import Tally, totals
-from dspur.analyses.cis.genes import Gene, Genome, Stretch
+from dspur.analyses.cis.genes import Gene, Stretch, Windows
 from dspur.analyses.cis.rounds import Finding, tasks_of
 from dspur.analyses.cis.sweep import PAIR, Nulls, Sweep, lead_of
 from dspur.data.sources import Source
@@ -43,13 +43,13 @@ class Signal:
 
 
 def independent_signals(
-    run: Run, genome: Genome, discoveries: Sequence[Finding], nulls: Nulls, boundary: float
+    run: Run, windows: Windows, discoveries: Sequence[Finding], nulls: Nulls, boundary: float
 ) -> Arrays:
     """An entry for each signal of each of the genes."""
     most = max((finding.tally.n_resamples for finding in discoveries), default=0)
     n_resamples = run.study.n_resamples
     rule = Rule(nulls, [total for total in totals(n_resamples) if total <= most], boundary)
-    stretches = tasks_of(genome, [finding.gene for finding in discoveries], _STEPS * most)
+    stretches = tasks_of(windows, [finding.gene for finding in discoveries], _STEPS * most)
     items = [(stretch.span, stretch) for stretch in stretches]
     key = Key("cis-signals", (n_resamples,))
     found = map_ranges(run.shards, "Independent signals", _signals, items, rule, key=key)
