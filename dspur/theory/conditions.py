@@ -30,39 +30,34 @@ def eigenvalues(columns: Array, size: int, whole: bool) -> tuple[Bounds, Bounds,
     If the columns are not the `whole` design, only the bounds that a subset proves are given.
     """
     gram = columns @ columns.T
-    count, exact = len(gram), size <= 2 or math.comb(len(gram), size) <= _ENUMERATED
+    count = len(gram)
+    exact = size <= 2 or math.comb(count, size) <= _ENUMERATED
     links = np.abs(gram - np.diag(np.diag(gram)))
     if size > 2 and exact:
         subsets = np.array(list(combinations(range(count), size)))
     else:
         starts = np.argsort(-links.max(axis=1), kind="stable")[:_STARTS]
         subsets = np.array([_grow(gram, start, size, end) for start in starts for end in (0, -1)])
-    spectra = np.concatenate(
-        [
-            np.linalg.eigvalsh(gram[s[:, :, None], s[:, None, :]])
-            for s in np.array_split(subsets, len(subsets) // 5000 + 1)
-        ]
-    )
-    least, most = max(float(spectra[:, 0].min()), 0.0), float(spectra[:, -1].max())
-    floor, ceiling = (least, most) if exact and whole else (0.0, float(size))
-    if whole and not exact:
-        radius = float(
-            np.partition(links, count - size + 1, axis=1)[:, count - size + 1 :].sum(axis=1).max()
-        )
-        floor, ceiling = (
-            min(max(1 - radius, smallest(columns)), least),
-            max(1 + radius, most),
-        )  # Gershgorin
-    return Bounds(floor, least), Bounds(most, ceiling), subsets[spectra[:, 0].argmin()]
+    batches = np.array_split(subsets, len(subsets) // 5000 + 1)
+    spectra = np.vstack([np.linalg.eigvalsh(gram[s[:, :, None], s[:, None, :]]) for s in batches])
+    least = max(float(spectra[:, 0].min()), 0.0)
+    most = float(spectra[:, -1].max())
+    worst = subsets[spectra[:, 0].argmin()]
+    if not whole:
+        return Bounds(0.0, least), Bounds(most, float(size)), worst
+    if exact:
+        return Bounds(least, least), Bounds(most, most), worst
+    # By Gershgorin's theorem, from each column's size − 1 strongest correlations.
+    radius = float(np.partition(links, 1 - size, axis=1)[:, 1 - size :].sum(axis=1).max())
+    floor = min(max(1 - radius, smallest(columns)), least)
+    return Bounds(floor, least), Bounds(most, max(1 + radius, most)), worst
 
 
 def smallest(columns: Array) -> float:
     """The least eigenvalue of the whole correlation matrix."""
-    return (
-        max(float(np.linalg.eigvalsh(columns @ columns.T)[0]), 0.0)
-        if len(columns) < columns.shape[1]
-        else 0.0
-    )
+    if len(columns) >= columns.shape[1]:
+        return 0.0
+    return max(float(np.linalg.eigvalsh(columns @ columns.T)[0]), 0.0)
 
 
 def _grow(gram: Array, start: int, size: int, end: int) -> list[int]:
@@ -70,11 +65,9 @@ def _grow(gram: Array, start: int, size: int, end: int) -> list[int]:
     subset = [int(start)]
     while len(subset) < size:
         values, vectors = np.linalg.eigh(gram[np.ix_(subset, subset)])
-        pulls = np.abs(vectors[:, end] @ gram[subset])
-        if end == 0:  # or rather, the column that the subset explains best
-            pulls = np.sum(
-                (vectors.T @ gram[subset]) ** 2 / np.maximum(values, 1e-12)[:, None], axis=0
-            )
+        along = vectors.T @ gram[subset]
+        # For the least, that is the column that the subset explains best.
+        pulls = np.abs(along[-1]) if end else (1 / np.maximum(values, 1e-12)) @ along**2
         pulls[subset] = -1
         subset.append(int(pulls.argmax()))
     return subset
@@ -82,26 +75,27 @@ def _grow(gram: Array, start: int, size: int, end: int) -> list[int]:
 
 def restricted(columns: Array, worst: Array, cone: float, whole: bool) -> Bounds:
     """κ: the least δᵀΣδ/‖δ_S‖² with ‖δ off S‖₁ ≤ cone·‖δ_S‖₁, searched by Frank–Wolfe steps."""
-    inside, best = columns[worst], math.inf
+    inside = columns[worst]
     others = np.delete(columns, worst, axis=0)
-    for weights in (
-        np.linalg.eigh(inside @ inside.T)[1][:, 0],
-        np.full(len(worst), len(worst) ** -0.5),
-    ):
-        target, radius = weights @ inside, cone * np.abs(weights).sum()
-        left = target
+    flattest = np.linalg.eigh(inside @ inside.T)[1][:, 0]
+    even = np.full(len(worst), len(worst) ** -0.5)
+    best = math.inf
+    for weights in (flattest, even):
+        radius = cone * np.abs(weights).sum()
+        left = target = weights @ inside
         for _ in range(300 if len(others) else 0):
             pulls = others @ left
             corner = int(np.abs(pulls).argmax())
             move = left - (target - radius * np.sign(pulls[corner]) * others[corner])
             left = left - np.clip(move @ left / max(move @ move, 1e-300), 0, 1) * move
         best = min(best, float(left @ left))
-    return Bounds(min(smallest(columns) * whole, best), best)
+    return Bounds(min(smallest(columns), best) if whole else 0.0, best)
 
 
 def orlicz(columns: Array) -> tuple[float, float]:
     """The largest ψ₁ and ψ₂ norms of the observed columns, each scaled to variance 1."""
-    sizes, n = np.abs(columns) * math.sqrt(columns.shape[1]), columns.shape[1]
+    n = columns.shape[1]
+    sizes = np.abs(columns) * math.sqrt(n)
     orders = np.geomspace(1, max(2.0, 2 * math.log(n)), 12)  # a sample's supremum lies below this
     moments = np.array([np.mean(sizes**q, axis=1).max() ** (1 / q) for q in orders])
     return float((moments / orders).max()), float((moments / np.sqrt(orders)).max())

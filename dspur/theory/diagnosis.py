@@ -133,7 +133,8 @@ def orlicz_norms(X: object, **options: Unpack[DiagnoseOptions]) -> dict[str, Bou
 
 def _diagnose(run: Run, trait: Trait, size: int, chosen: Array | None, cone: float) -> Diagnosis:
     null = single_feature_null(run, trait, "Scanning")
-    n, p = trait.layout.n, null.n_tested
+    n = trait.layout.n
+    p = null.n_tested
     positions = _sample(run, trait)
     columns, _ = trait.layout.standardise(run.columns(trait, positions))
     whole = len(positions) == p

@@ -5,7 +5,6 @@ excesses over v. Every law here is an integral over v of the law of those excess
 """
 
 import math
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -54,7 +53,8 @@ class _Ranked(_Law):
 
     def __init__(self, p: int, size: int) -> None:
         super().__init__(a=0, name="ranked_chi2", momtype=1)
-        self.arguments, self.beta = (p, size), (size, p - size + 1)
+        self.arguments = p, size
+        self.beta = size, p - size + 1
 
     def _sf(self, x: Array) -> Array:
         return special.betainc(*self.beta, special.chdtrc(1, x))
@@ -78,7 +78,8 @@ class _Poisson(_Law):
 
     def __init__(self, p: int, size: int) -> None:
         super().__init__(name="ranked_chi2_limit", momtype=1)
-        self.arguments, self.size = (p, size), size
+        self.arguments = p, size
+        self.size = size
         self.centre = 2 * math.log(p) - math.log(math.log(p)) - math.log(math.pi)
 
     def _mean(self, x: Array) -> Array:
@@ -104,24 +105,25 @@ class _Sum(_Law):
     """Tabulated once on the Gumbel scale, −log(−log cdf), nearly straight in both tails."""
 
     def __init__(self, ranked: Any, size: int, asymptotic: bool) -> None:
-        self.arguments, self.ranked, self.size = (ranked, size, asymptotic), ranked, size
-        self.excess: Callable[..., tuple[Array, Array]] = (
-            _gamma_excess if asymptotic else _chi2_excess
-        )
+        self.arguments = ranked, size, asymptotic
+        self.ranked = ranked
+        self.size = size
+        self.excess = _gamma_excess if asymptotic else _chi2_excess
         self.floor = float(ranked.ppf(1e-30))
         super().__init__(a=-np.inf if asymptotic else 0, name="top_chi2_sum", momtype=1)
 
     def _tails(self, x: float) -> tuple[float, float]:
         """P(sum ≤ x) and P(sum > x). Nodes crowd where v is likeliest, and at both ends."""
-        top, (nodes, weights) = x / self.size, _GAUSS
+        top = x / self.size
+        nodes, weights = _GAUSS
         marks = [*self._marks, *np.geomspace(self._marks[-1] - self.floor, 2000, 7) + self.floor]
         marks += [top - (top - self.floor) * share for share in (0.5, 0.15, 0.03, 0.003, 0)]
         edges = np.sqrt(np.unique(np.clip([self.floor, *marks], self.floor, top)) - self.floor)
         half = np.diff(edges)[:, None] / 2
         roots = edges[:-1, None] + half * (nodes + 1)
-        v, mass = (self.floor + roots**2).ravel(), (2 * roots * half * weights).ravel()
+        v = (self.floor + roots**2).ravel()
+        mass = (2 * roots * half * weights).ravel() * self.ranked._pdf(v)
         below, beyond = self.excess(v, np.maximum(x - self.size * v, 1e-12), self.size - 1)
-        mass *= self.ranked._pdf(v)
         return float(mass @ below), float(mass @ beyond + self.ranked._sf(top))
 
     @cached_property
@@ -130,10 +132,8 @@ class _Sum(_Law):
 
     @cached_property
     def _table(self) -> tuple[Any, Any]:
-        origin, typical = (
-            self.size * self.floor,
-            self.size * (self._marks[4] - self.floor) + 2 * self.size,
-        )
+        origin = self.size * self.floor
+        typical = self.size * (self._marks[4] - self.floor) + 2 * self.size
         reach = np.arcsinh(np.log([1e-12, (1250 + 8 * self.size) / typical + 1]) / 0.25)
         logs = np.log(typical) + 0.25 * np.sinh(np.linspace(reach[0], reach[1], 300))
         below, beyond = np.array([self._tails(origin + gap) for gap in np.exp(logs)]).T
@@ -141,12 +141,13 @@ class _Sum(_Law):
         minus_log = np.where(
             below < 0.5, -np.log(np.maximum(below, 1e-300)), -np.log1p(-np.minimum(beyond, 0.9))
         )
-        logs, gumbel = logs[kept], -np.log(minus_log[kept])
-        return CubicSpline(logs, gumbel), CubicSpline(gumbel, logs)
+        gumbel = -np.log(minus_log[kept])
+        return CubicSpline(logs[kept], gumbel), CubicSpline(gumbel, logs[kept])
 
     def _gumbel(self, x: Array) -> tuple[Array, Array]:
         """The Gumbel scale at x, and its slope; straight lines carry it beyond the table."""
-        spline, gap = self._table[0], np.maximum(x - self.size * self.floor, 1e-300)
+        spline = self._table[0]
+        gap = np.maximum(x - self.size * self.floor, 1e-300)
         inside = np.clip(np.log(gap), spline.x[0], spline.x[-1])
         slope = spline(inside, 1)
         return np.maximum(spline(inside) + slope * (np.log(gap) - inside), -700), slope / gap
@@ -191,21 +192,17 @@ def _chi2_excess(v: Array, x: Array, count: int) -> tuple[Array, Array]:
         power = 0.5 + count * (0.5 + z / (math.sqrt(math.pi) * special.erfcx(z)) - z * z)
         saddle = power / x
     # The pole at θ = ½ lies to the right for the upper tail and to the left for the lower.
-    gap, ratio = 0.7 / np.sqrt(power), np.sqrt(0.5 / saddle)
+    gap = 0.7 / np.sqrt(power)
+    ratio = np.sqrt(0.5 / saddle)
     upper = ratio > 1
     crossing = 0.5 / np.where(upper, np.maximum(ratio, 1 + gap), np.minimum(ratio, 1 - gap)) ** 2
     step = gap / 5
     line = 1 + 1j * step[:, None] * (np.arange(64) + 0.5)
-    theta, v = crossing[:, None] * line**2, v[:, None]
-    one = special.erfcx(np.sqrt(v * crossing[:, None]) * line) / special.erfcx(np.sqrt(v / 2))
-    logs = (theta - 0.5) * x[:, None] + count * np.log(
-        one / (np.sqrt(2 * crossing[:, None]) * line)
-    )
-    tail = (
-        np.abs((np.exp(logs) * line / (theta - 0.5)).real.sum(axis=1))
-        * 2
-        * crossing
-        * step
-        / math.pi
-    )
+    theta = crossing[:, None] * line**2
+    root = np.sqrt(crossing[:, None]) * line
+    v = v[:, None]
+    one = special.erfcx(np.sqrt(v) * root) / (special.erfcx(np.sqrt(v / 2)) * math.sqrt(2) * root)
+    logs = (theta - 0.5) * x[:, None] + count * np.log(one)
+    integral = (np.exp(logs) * line / (theta - 0.5)).real.sum(axis=1)
+    tail = np.abs(integral) * 2 * crossing * step / math.pi
     return np.where(upper, 1 - tail, tail), np.where(upper, tail, 1 - tail)

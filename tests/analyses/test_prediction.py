@@ -56,7 +56,7 @@ def test_each_family_has_its_score(rng):
         assert (result.verdict, result.scoring) == ("beats chance", scoring)
         assert result.score > chance + 0.2
         for null in result.null.samples.values():
-            assert np.median(null) == pytest.approx(chance, abs=0.08)
+            assert np.median(null) == pytest.approx(chance, abs=0.04)
         assert predict(X[::-1], y, **options).verdict == "chance"
 
 

@@ -20,8 +20,8 @@ def make_folds(cv, n, **more):
     return splits.folds(Layout.plain(np.arange(n)))
 
 
-def scored(score, predictions, residuals, survival=None):
-    held = HeldOut(predictions[None], residuals[None], survival)
+def scored(score, predictions, residuals, *survival):
+    held = HeldOut(predictions[None], residuals[None], *survival)
     return score.finish(
         score.tally(held), score.tally(replace(held, predictions=held.residuals))[0]
     )[0]
@@ -77,6 +77,8 @@ def test_the_c_index_counts_comparable_pairs(rng):
     ]
     survival = np.array([[time, event]], float)
     assert scored(Concordance(), risk[None], risk[None], survival) == pytest.approx(np.mean(pairs))
+    unflipped = scored(Concordance(), risk[None], risk[None], survival, np.ones((1, 1, 40)))
+    assert unflipped == pytest.approx(np.mean(pairs))
 
 
 def test_folds_keep_clusters_whole(rng):

@@ -23,11 +23,13 @@ class HeldOut:
     predictions: Array
     residuals: Array  # what the training fold's mean, or its fit to the covariates, leaves
     survival: Array | None = None
+    signs: Array | None = None
 
     @classmethod
     def of(cls, predictions: Array, target: Target, fold: Fold) -> "HeldOut":
         survival = None if target.survival is None else target.survival[..., fold.test]
-        return cls(predictions, fold.test_residuals(target.responses), survival)
+        signs = None if target.signs is None else target.signs[..., fold.test]
+        return cls(predictions, fold.test_residuals(target.responses), survival, signs)
 
     @classmethod
     def ideal(cls, target: Target, fold: Fold) -> "HeldOut":
@@ -125,6 +127,8 @@ class Concordance(Score):
         # One who is censored at the time of an event has outlived it.
         last_seen = np.where(event, time, np.nextafter(time, np.inf))
         failure = np.where(event, time, np.inf)
+        if held.signs is not None:
+            return _flipped_tally(risk, last_seen.T > failure, held.signs[:, 0].T)
         tallies = np.zeros((2, risk.shape[1]))
         for i in range(len(risk)):
             outlived = last_seen > failure[i]
@@ -153,6 +157,22 @@ class Scorer(Score):
 
 
 SCORES = {score.name: score for score in (RSquared, AUC, BalancedAccuracy, Concordance)}
+
+
+def _flipped_tally(risk: Array, outlives: Array, signs: Array) -> Array:
+    """A time has no sign, so flip the C-index's own terms, as a wild bootstrap of a U-statistic.
+
+    Who of a pair failed first is the difference of their Gehan scores, which each take their own
+    sample's sign, and a remainder, which takes both. `outlives[i, j]` says that j outlived i.
+    """
+    earlier = outlives.astype(np.int8) - outlives.T
+    gehan = earlier.mean(axis=1)
+    total = np.zeros(risk.shape[1])
+    for i in range(len(risk)):
+        higher = np.sign(risk[i] - risk)
+        remainder = earlier[i] - gehan[i] + gehan
+        total += signs[i] * (gehan[i] * higher.sum(axis=0) + remainder @ (signs * higher) / 2)
+    return np.column_stack([total, np.full(len(total), outlives.sum())])
 
 
 def _ratios(tallies: Array) -> Array:

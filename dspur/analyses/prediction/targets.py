@@ -20,6 +20,7 @@ class Target:
     responses: Array
     labels: Array | None = None  # each sample's class, from 0
     survival: Array | None = None  # each sample's cumulative hazard, and whether it had the event
+    signs: Array | None = None  # if `survival` is the observed one's, how each replicate flips it
 
     @classmethod
     def of(cls, trait: Trait) -> "Target":
@@ -44,14 +45,14 @@ class Target:
         """Some replicates of the observed target. Labels survive only if the null keeps values."""
         if null.keeps_values:
             return self._moved(null.sources(numbers))
-        if self.survival is not None:
-            # A survival time has no sign. Take the real outcome whose residual has the same rank.
-            ranks = np.argsort(np.argsort(null.raw(numbers).round(12), stable=True))
-            return self._moved(np.argsort(null.response.round(12), stable=True)[ranks])
         (responses,) = self.responses
         units, lengths = null.layout.standardise(responses)
         drawn = np.stack([replace(null, response=unit).explicit(numbers) for unit in units], axis=1)
-        return Target(drawn * lengths[:, None] + responses.mean(axis=1, keepdims=True))
+        drawn = drawn * lengths[:, None] + responses.mean(axis=1, keepdims=True)
+        if self.survival is None:
+            return Target(drawn)
+        flipped = (null.raw(numbers) * null.response < 0)[:, None]
+        return Target(drawn, survival=self.survival, signs=np.where(flipped, -1.0, 1.0))
 
     def _moved(self, sources: Array) -> "Target":
         def move(observed: Array) -> Array:
