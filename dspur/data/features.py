@@ -3,12 +3,13 @@
 import difflib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dspur.data.files import Scratch
+from dspur.data.files import File, Scratch
 from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array
 
@@ -129,23 +130,29 @@ class FeatureSpool:
         self.tabulate = tabulate
         self.rows: list[Any] = []
         self.count = 0
-        self.scratch = Scratch()
-        self.pieces: list[str] = []
+        self.pieces: list[File] = []
+        self.last: list[pd.DataFrame] = []
+
+    @cached_property
+    def scratch(self) -> Scratch:
+        return Scratch()
 
     def extend(self, rows: Iterable[Any]) -> None:
         self.rows.extend(rows)
         if len(self.rows) >= CHUNK:
-            self.pieces.append(self.scratch.folder.child(f"{self.count}.arrow").url)
+            self.pieces.append(self.scratch.folder.child(f"{self.count}.arrow"))
             with self.scratch.writing():
-                self.tabulate(self.rows).to_feather(self.pieces[-1])
-            self.count += len(self.rows)
-            self.rows = []
+                self._table().to_feather(self.pieces[-1])
 
     def features(self) -> Features:
-        self.last = [self.tabulate(self.rows)] if self.rows else []
-        count = self.count + len(self.rows)
-        self.rows = []
-        return Features(count, [self._tables])
+        if self.rows:
+            self.last.append(self._table())
+        return Features(self.count, [self._tables])
+
+    def _table(self) -> pd.DataFrame:
+        rows, self.rows = self.rows, []
+        self.count += len(rows)
+        return self.tabulate(rows)
 
     def _tables(self) -> Iterator[pd.DataFrame]:
         yield from map(pd.read_feather, self.pieces)

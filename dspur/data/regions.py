@@ -69,15 +69,18 @@ class Chromosomes:
         """A mask of the columns on some chromosomes."""
         return np.repeat(np.isin(self.names, names), np.diff(self.bounds))
 
+    def with_any(self, columns: Array) -> list[str]:
+        """The chromosomes that have a column of a mask."""
+        return list(dict.fromkeys(self.names[np.logical_or.reduceat(columns, self.bounds[:-1])]))
+
     def named(self, name: str) -> str:
         """The design's own name for a chromosome: X may be 23, unless that is an autosome."""
-        present = self.distinct
-        human = not any(each.isdigit() and int(each) > 26 for each in present)
-        if name not in present and human:
-            for letter, number in _PLINK_NUMBERS.items():
-                if name in (letter, number):
-                    return number if name == letter else letter
-        return name
+        present = set(self.names)
+        if name in present or any(each.isdigit() and int(each) > 26 for each in present):
+            return name
+        if present.isdisjoint(_PLINK_NUMBERS):
+            return _PLINK_NUMBERS.get(name, name)
+        return next((letter for letter, number in _PLINK_NUMBERS.items() if number == name), name)
 
     @property
     def sex_linked(self) -> list[str]:

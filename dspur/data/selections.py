@@ -94,7 +94,7 @@ def excluded(features: Any, design: Design) -> Array:
     found = design.labels.matching(names)
     rest = design.labels.matching(set(names) - set(found), any_case=True)
     if not len(found) + len(rest):
-        raise InputError(f"The design has none of the features to exclude: {listed(names)}.")
+        raise InputError(f"The design has none of the features listed: {listed(names)}.")
     return np.union1d(found.index, rest.index).astype(np.int64)
 
 

@@ -1,6 +1,6 @@
 """Plots along a genome. Tables have `chromosome`, `position` and `height`, which is −log₁₀ p."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -52,7 +52,7 @@ def regional(ax: "Axes", points: pd.DataFrame, lead: pd.Series) -> None:
 
     scale = ScalarMappable(BoundaryNorm([0, *_BANDS, 1], 5), ListedColormap(_BAND_COLOURS))
     points = points.sort_values("r2")
-    outline = {"edgecolors": "white", "linewidths": 0.3}
+    outline: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.3}
     colours = scale.to_rgba(points["r2"].to_numpy())
     ax.scatter(points["position"] / 1e6, points["height"], s=22, c=colours, **outline)
     x = lead["position"] / 1e6
@@ -93,15 +93,14 @@ def _label_leads(ax: "Axes", leads: pd.DataFrame) -> None:
     """Above each lead, strongest first, unless the label would cover a stronger one or its name."""
     (left, right), top = ax.get_xlim(), ax.get_ylim()[1]
     taken: list[tuple[float, float, float]] = []  # in shares of the axes: from, to and height
-    labels = 0
     for lead in leads[:200].itertuples():
         name = str(lead.feature)[:30]
         x, y, width = (lead.x - left) / (right - left), lead.height / top, 0.0115 * len(name)
         start = min(max(x - width / 2, 0.005), 1 - width)
         is_free = not any(a < start + width and start < b and h > y - 0.06 for a, b, h in taken)
-        if is_free and labels < _MOST_LABELS:
-            place = start + width / 2, y + 0.02
-            style = {"ha": "center", "va": "bottom", "fontsize": "x-small", "parse_math": False}
-            ax.text(*place, name, transform=ax.transAxes, **style)
+        if is_free and len(taken) < _MOST_LABELS:
+            place = start + width / 2, y + 0.025
+            ax.annotate(
+                name, place, xycoords="axes fraction", ha="center", size="x-small", parse_math=False
+            )
             taken.append((start, start + width, y))
-            labels += 1

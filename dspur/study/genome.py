@@ -48,13 +48,10 @@ class Genome:
             excluded = np.flatnonzero(unwanted)
             untested = np.setdiff1d(excluded, faulty, assume_unique=True)
         filters = Filters(excluded, min_mac, options["maf"], options["max_missing"], min_info)
-        tested = chromosomes.distinct if chromosomes else []
-        if chromosomes and wanted is not None:
-            has_any = np.logical_or.reduceat(wanted, chromosomes.bounds[:-1])
-            tested = list(dict.fromkeys(chromosomes.names[has_any]))
-        sex_linked = (
-            [name for name in chromosomes.sex_linked if name in tested] if chromosomes else []
-        )
+        tested, sex_linked = [], []
+        if chromosomes:
+            tested = chromosomes.distinct if wanted is None else chromosomes.with_any(wanted)
+            sex_linked = [name for name in chromosomes.sex_linked if name in tested]
         sex = _sex(inputs) if sex_linked else None
         return cls(chromosomes, filters, untested, windows, tested, sex_linked, sex)
 

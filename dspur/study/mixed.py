@@ -1,7 +1,7 @@
 """Each chromosome's own model: relatedness from the other chromosomes, and sex for X and Y."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,12 +10,12 @@ from dspur.engine.tasks import Blocks, Node, hold, map_blocks
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout, digest
 from dspur.kernels.panels import EXCLUDED, fates_of
-from dspur.kernels.whitening import Rotation, Triangle, fit
+from dspur.kernels.whitening import Model, Rotation, Triangle, fit
 from dspur.study.gram import in_design_order
 from dspur.study.outcomes import LeastSquares
 from dspur.study.relatedness import Relatedness
 from dspur.study.run import Run
-from dspur.study.sex import sex_covariates, unknown_sex_notes
+from dspur.study.sex import ADJUSTED_ALL, ADJUSTED_APART, sex_covariates, unknown_sex_notes
 from dspur.study.trait import Trait
 from dspur.study.whitening import Fold, Whitened, Whitening
 
@@ -37,7 +37,7 @@ def whitened(run: Run, sex_apart: bool = False) -> Iterator[Run]:
         if plain:
             yield replace(run, traits=plain)
             plain = []
-        yield _by_chromosome(run.alone(trait), sex)
+        yield _Models(run.alone(trait), sex).whitened()
     if plain:
         yield replace(run, traits=plain)
 
@@ -48,79 +48,74 @@ def _with_sex(run: Run, trait: Trait, apart: bool) -> tuple[Trait, Array]:
     if not sex.size:
         return trait.noting(*unknown_sex_notes(run, trait)), sex
     if apart and (run.study.kinship or isinstance(trait.outcome, LeastSquares)):
-        return trait.noting("Adjusted the sex chromosomes for sex."), sex
-    return trait.given(sex.T).noting("Adjusted for sex, as sex chromosomes are tested."), sex[:, :0]
+        return trait.noting(ADJUSTED_APART), sex
+    return trait.given(sex.T).noting(ADJUSTED_ALL), sex[:, :0]
 
 
-@dataclass(frozen=True, eq=False)
-class _Common:
-    """What the folds share, in the design's order: the genome-wide model, and its response."""
+class _Models:
+    """The models of a run's one trait, whose vectors are in the design's order of samples.
 
-    layout: Layout
-    effects: Array  # orthonormal
-    raw: Array  # the response before whitening
-    response: Array
-    length: float
-    heritability: float
+    The genome-wide model gives the response that all folds share, and the start for their fits.
+    """
 
-    def fold(self, columns: Array, kinship: Array | None, sex: Array) -> tuple[Fold, float]:
-        """The fold of the columns in a mask, and its heritability."""
-        model = fit(kinship, np.column_stack([self.effects, sex, self.raw]), self.heritability)
-        if model.inverse is None:
-            inverse, frame, rotations, response = None, sex, [], model.response
-        else:
-            inverse, frame = Triangle.of(model.inverse), model.frame
-            rotations = [model.onto(self.effects)]
-            response = rotations[0](model.response)
-        rotations.append(Rotation.between(response[:, None], self.response[:, None]))
-        scale = self.length / model.length
-        fold = Fold(_bounds(columns), self.layout, inverse, frame, tuple(rotations), scale)
-        return fold, model.heritability
+    def __init__(self, run: Run, sex: Array) -> None:
+        (trait,) = run.traits
+        self.run = run
+        self.layout = _without_min_info(run, trait.layout)
+        order = np.argsort(trait.layout.rows)
+        effects = trait.layout.effects()[order]
+        self.effects = effects / np.linalg.norm(effects, axis=0)
+        self.sex = sex[order]
+        self.response = trait.response[order]
+        self.relatedness = Relatedness(run) if run.study.kinship else None
+        model = self._fit(self.relatedness.total if self.relatedness else None, sex[:, :0], 0.5)
+        self.heritability = model.heritability
+        self.length = model.length
+        self.common = model.response
+        if model.inverse is not None:
+            self.common = model.onto(self.effects)(model.response)
+        self.heritabilities: dict[str, float] = {}
 
+    def whitened(self) -> Run:
+        run, (trait,) = self.run, self.run.traits
+        folds = [self._fold(names) for names in _groups(run, self.relatedness, bool(self.sex.size))]
+        values = np.empty(trait.layout.n)
+        values[np.argsort(trait.layout.rows)] = self.common * self.length * trait.length
+        sex_bounds = _bounds(run, run.study.genome.sex_linked)
+        outcome = Whitened(values, sex_bounds, self.sex.shape[1])
+        trait = replace(trait, layout=self.layout, outcome=outcome)
+        settings = dict(run.settings)
+        if self.relatedness:
+            trait = trait.noting(*self.relatedness.notes(self.heritability, self.heritabilities))
+            left_out = {name: self.heritabilities[name] for name in self.relatedness.left_out}
+            settings |= {"heritability": self.heritability, "left_out": left_out}
+        plain = in_design_order(self.layout)
+        key = digest(self.heritabilities, plain.key, self.response.round(6), self.sex.shape)
+        shards = mapped_piecewise(run.shards, _pieces(folds, run.shards.p), Whitening, key)
+        return replace(run, shards=shards, traits=[trait], settings=settings, unwhitened=run)
 
-def _by_chromosome(run: Run, sex: Array) -> Run:
-    (trait,), runner, genome = run.traits, run.runner, run.study.genome
-    layout = _without_min_info(run, trait.layout)
-    order = np.argsort(layout.rows)
-    relatedness = Relatedness(run) if run.study.kinship else None
-    with runner.alone():
-        common = _common(trait, layout, relatedness and relatedness.total)
-    folds: list[tuple[Array, Node]] = []
-    heritabilities = {}
-    for names in _groups(run, relatedness, bool(sex.size)):
-        is_sex = bool(sex.size) and names[0] in genome.sex_linked
-        kinship = relatedness and relatedness.without(names)
-        with runner.alone():
-            own = sex[order] if is_sex else sex[:, :0]
-            fold, heritability = common.fold(_columns(run, names), kinship, own)
+    def _fold(self, names: list[str]) -> tuple[Array, Node]:
+        """The bounds of some chromosomes' columns, and their fold where the workers have it."""
+        runner = self.run.runner
+        sex = self.sex if names[0] in self.run.study.genome.sex_linked else self.sex[:, :0]
+        kinship = self.relatedness.without(names) if self.relatedness else None
+        model = self._fit(kinship, sex, self.heritability)
         del kinship
-        heritabilities |= dict.fromkeys(names, heritability)
-        folds.append((fold.bounds, hold(runner, _same, fold if runner.cluster else fold.on_disk())))
-    values = common.response[np.argsort(order)] * common.length * trait.length
-    outcome = Whitened(values, _bounds(_columns(run, genome.sex_linked)), sex.shape[1])
-    trait = replace(trait, layout=layout, outcome=outcome)
-    settings = dict(run.settings)
-    if sex.size:
-        settings["sex_adjusted"] = True
-    if relatedness:
-        trait = trait.noting(*relatedness.notes(common.heritability, heritabilities))
-        left_out = {name: heritabilities[name] for name in relatedness.left_out}
-        settings |= {"heritability": common.heritability, "left_out": left_out}
-    key = digest(heritabilities, common.layout.key, common.raw.round(6), sex.shape)
-    shards = mapped_piecewise(run.shards, _pieces(folds, run.shards.p), Whitening, key)
-    return replace(run, shards=shards, traits=[trait], settings=settings, unwhitened=run)
+        self.heritabilities |= dict.fromkeys(names, model.heritability)
+        inverse, frame, response = None, sex, model.response
+        rotations = []
+        if model.inverse is not None:
+            inverse, frame = Triangle.of(model.inverse), model.frame
+            rotations.append(model.onto(self.effects))
+            response = rotations[0](response)
+        rotations.append(Rotation.between(response[:, None], self.common[:, None]))
+        bounds, scale = _bounds(self.run, names), self.length / model.length
+        fold = Fold(bounds, in_design_order(self.layout), inverse, frame, tuple(rotations), scale)
+        return bounds, hold(runner, _same, fold if runner.cluster else fold.on_disk())
 
-
-def _common(trait: Trait, layout: Layout, kinship: Array | None) -> _Common:
-    order = np.argsort(layout.rows)
-    effects = layout.effects()[order]
-    effects /= np.linalg.norm(effects, axis=0)
-    raw = trait.response[order]
-    model = fit(kinship, np.column_stack([effects, raw]))
-    response = model.response if model.inverse is None else model.onto(effects)(model.response)
-    return _Common(
-        in_design_order(layout), effects, raw, response, model.length, model.heritability
-    )
+    def _fit(self, kinship: Array | None, sex: Array, start: float) -> Model:
+        with self.run.runner.alone():
+            return fit(kinship, np.column_stack([self.effects, sex, self.response]), start)
 
 
 def _groups(run: Run, relatedness: Relatedness | None, by_sex: bool) -> list[list[str]]:
@@ -136,13 +131,12 @@ def _groups(run: Run, relatedness: Relatedness | None, by_sex: bool) -> list[lis
     return [names.tolist() for names in np.array_split(rest, count or 1) if len(names)] + apart
 
 
-def _columns(run: Run, names: list[str]) -> Array:
+def _bounds(run: Run, names: list[str]) -> Array:
+    """Where each run of columns on these chromosomes starts and stops, in turn."""
     chromosomes = run.study.genome.chromosomes
-    return chromosomes.columns(names) if chromosomes else np.ones(run.shards.p, bool)
-
-
-def _bounds(mask: Array) -> Array:
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    if chromosomes is None:
+        return np.array([0, run.shards.p])
+    return np.flatnonzero(np.diff(chromosomes.columns(names), prepend=False, append=False))
 
 
 def _pieces(folds: Sequence[tuple[Array, Node]], p: int) -> list[Piece]:

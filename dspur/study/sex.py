@@ -7,6 +7,8 @@ from dspur.study.outcomes.least_squares import nominal_pvalue
 from dspur.study.run import Run
 from dspur.study.trait import Trait
 
+ADJUSTED_APART = "Tests of the sex chromosomes were adjusted for sex."
+ADJUSTED_ALL = "All tests were adjusted for sex, as they include the sex chromosomes."
 _FOLLOWS = 1e-3  # a p-value
 _RUNS = 8
 

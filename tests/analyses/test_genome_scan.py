@@ -81,6 +81,19 @@ def test_loci_are_plinks_clumps(cohort, tmp_path):
     assert "clumped into loci within 250 kb" in result.methods()
 
 
+def test_workers_give_the_same_loci(cohort, client, tmp_path):
+    run_program(
+        "plink2", "--bfile", tmp_path / "x", "--export", "bgen-1.2", "--out", tmp_path / "x"
+    )
+    y = cohort[2].rename("y")
+    here = dspur.association_scan(cohort[0], y, kinship="auto", **QUICK)
+    there = dspur.association_scan(
+        tmp_path / "x.bgen", y, kinship=cohort[0], **QUICK | {"scheduler": client}
+    )
+    assert len(here.loci) and list(here.loci["feature"]) == list(there.loci["feature"])
+    np.testing.assert_allclose(here.loci["beta"].abs(), there.loci["beta"].abs(), rtol=1e-4)
+
+
 def test_the_regional_plot_survives_a_store(cohort, tmp_path):
     dspur.association_scan(cohort[0], store=tmp_path / "out", **QUICK)
     result = dspur.load(tmp_path / "out")
@@ -176,6 +189,14 @@ def test_the_borders_of_chromosomes_are_found_from_a_grid(cohort, monkeypatch):
     monkeypatch.setattr(regions, "_GRID", 200)
     chromosomes = regions.Chromosomes.of(dspur.open(cohort[0]).labels)
     assert list(chromosomes.bounds) == [0, 120, 240, 360] and chromosomes.sex_linked == ["X"]
+
+
+@pytest.mark.parametrize(
+    ("names", "sex_linked"), [("22 23 24 26", ["23", "24"]), ("23 24 X", ["X"]), ("23 24 29", [])]
+)
+def test_23_is_x_only_where_it_can_be(names, sex_linked):
+    chromosomes = regions.Chromosomes(np.array(names.split(), object), np.arange(5))
+    assert chromosomes.sex_linked == sex_linked
 
 
 def test_gwas_ssf_has_a_file_for_each_trait(cohort, rng, tmp_path):

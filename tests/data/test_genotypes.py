@@ -58,6 +58,7 @@ def fileset(rng, tmp_path):
         ("", "C . . . GT 1/1/1 0/0/1 0/1 .", [3, 1, 1, NAN]),
         (DS, "C . . . GT:DS 1:0.9 0/1:1.1 ./.:0.3 1/1:.", [1.8, 1.1, 0.3, 2]),
         (DS, "C,G . . . DS 0.5,1 0,0 . 0.25,0", [1.5, 0, NAN, 0.25]),
+        (DS, "C . . . GT:DS .:0.5 0:0 0/1:1 ./.:0.5", [1, 0, 1, 0.5]),
         (DS, "C . . . GT 0/0 0/1 1/1 ./.", [0, 1, 2, NAN]),
         (GP, "C . . . GT:GP 1:0.2,0.8 0/1:0.1,0.7,0.2 1/1:90,30,0 ./.:0,0,0", [1.6, 1.1, 2, NAN]),
     ],
@@ -67,6 +68,14 @@ def test_a_vcf_counts_alleles_as_plink_does(tmp_path, declared, record, counts):
     design = dspur.open(path)
     np.testing.assert_allclose(design.array.compute().T, [[0, 1, 2, 0], counts], atol=1e-6)
     assert bool(design.notes) == ("DS" in record or "GP" in record)
+
+
+def test_dosages_that_the_header_omits_are_used(tmp_path):
+    path = write_vcf(tmp_path / "x.vcf", "", "C . . . GT:DS 0/0:0.25 0/1:1 1/1:2 0/0:0")
+    np.testing.assert_array_equal(values(path).T, [[0.25, 1, 2, 0]])
+    write_vcf(path, DS.replace("Float", "String"), "C . . . DS 0.25 1 2 0")
+    with pytest.raises(InputError, match="gives DS the type String"):
+        dspur.open(path)
 
 
 def test_a_large_vcf_waits_on_disk(tmp_path, monkeypatch):

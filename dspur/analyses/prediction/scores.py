@@ -128,7 +128,7 @@ class Concordance(Score):
         last_seen = np.where(event, time, np.nextafter(time, np.inf))
         failure = np.where(event, time, np.inf)
         if held.signs is not None:
-            return _flipped_tally(risk, last_seen.T > failure, held.signs[:, 0].T)
+            return _flipped_tally(risk, failure < last_seen.T, held.signs[:, 0].T)
         tallies = np.zeros((2, risk.shape[1]))
         for i in range(len(risk)):
             outlived = last_seen > failure[i]

@@ -12,6 +12,7 @@ from dspur.analyses.scan.loci import LISTED
 from dspur.kernels.blocks import Array
 from dspur.report.figures import Plot
 from dspur.report.text import Line, scientific, with_interval
+from dspur.study.sex import ADJUSTED_ALL, ADJUSTED_APART
 from dspur.verdicts.features import for_page
 from dspur.verdicts.tests import Test
 
@@ -114,8 +115,7 @@ class AssociationScan(Test, kind="scan"):
         options = self.options
         if "heritability" in options:
             yield _mixed_model(options["heritability"], options["left_out"])
-        if options.get("sex_adjusted"):
-            yield "Tests of the sex chromosomes were adjusted for sex."
+        yield from (note for note in self.notes if note in (ADJUSTED_APART, ADJUSTED_ALL))
         if "chromosome" in self.hits:
             yield f"The genomic inflation was {self.inflation:.2f}."
         if len(self.loci):

@@ -79,14 +79,14 @@ def read_h5ad(file: File, layer: str | None) -> Design:
     try:
         with _opened(file) as root:
             if "encoding-type" in root.attrs:
-                return read_anndata_zarr(file, root, layer)
+                return read_anndata(file, root, layer)
         with warnings.catch_warnings(action="ignore"):  # a file from before 2021 is read whole
             return from_anndata(anndata.read_h5ad(file.url), layer, file)
     except (OSError, KeyError) as error:
         raise InputError(f"{file} is truncated, or is not an AnnData file: {error}") from None
 
 
-def read_anndata_zarr(file: File, root: Any, layer: str | None) -> Design:
+def read_anndata(file: File, root: Any, layer: str | None) -> Design:
     """`root` is the open file's group, in Zarr or HDF5."""
     read = extra("anndata", "h5ad").io.read_elem
     path = _path(layer)

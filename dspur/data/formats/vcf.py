@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from dspur.kernels.blocks import Array, Block, Packed, pack
 _BATCH_CALLS = 2**18
 _UNCALLED = 3  # in cyvcf2's gt_types
 _AUTOSOME = re.compile(r"(chr)?([01]?\d|2[0-2])")
+_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 Record = Any  # a cyvcf2.Variant
 
 
@@ -30,8 +32,11 @@ class PackedCopy(Source):
     packed, dtype = True, np.dtype(np.float32)
 
     def __init__(self, codes: Source, n: int) -> None:
-        self.codes, self.shape = codes, (n, codes.shape[1])
-        self.files, self.scratch, self.in_memory = codes.files, codes.scratch, codes.in_memory
+        self.codes = codes
+        self.shape = n, codes.shape[1]
+        self.files = codes.files
+        self.scratch = codes.scratch
+        self.in_memory = codes.in_memory
 
     def read(self, start: int, stop: int) -> Block:
         return Packed(np.asarray(self.codes.read(start, stop)).T, self.shape[0])
@@ -44,46 +49,79 @@ class _PolyploidError(Exception):
     """A count may pass 2, which two bits cannot hold."""
 
 
+@dataclass(frozen=True)
+class _Vcf:
+    file: File
+    samples: list[str]
+    field: str | None  # of dosages
+    quality: str | None  # the INFO field that scores the imputation
+
+    @classmethod
+    def of(cls, file: File) -> "_Vcf":
+        with closing(_open(file)) as vcf:
+            samples = list(vcf.samples)
+            next(_records(file, vcf), None)  # a field that it uses is then declared too
+            declared = _declared(vcf)
+        if not samples:
+            raise InputError(f"{file} lists sites only: it has no samples.")
+        field = next((name for name in calls.DOSAGE_FIELDS if ("FORMAT", name) in declared), None)
+        quality = next((name for name in calls.QUALITY_FIELDS if ("INFO", name) in declared), None)
+        return cls(file, samples, field, quality)
+
+    def design(self, packed: bool) -> Design:
+        n = len(self.samples)
+        sites, dosages = FeatureSpool(_sites), _Dosages(self.field, n)
+
+        def stripes() -> Iterator[Array]:
+            for batch in self._batches():
+                sites.extend(map(self._site, batch))
+                yield _hard_calls(batch, n) if packed else dosages(batch)
+
+        spool = Spool(stripes())
+        if not spool.height:
+            raise InputError(f"{self.file} has no variants.")
+        source = spool.source(self.file, True)
+        source = PackedCopy(source, n) if packed else source
+        notes = (calls.dosage_note(self.field),) if self.field and dosages.used else ()
+        ids = pd.DataFrame({"ID": self.samples})
+        return Design(source, sites.features(), ids, str(self.file), genotypes=True, notes=notes)
+
+    def _batches(self) -> Iterator[list[Record]]:
+        with closing(_open(self.file)) as vcf:
+            kind = _declared(vcf).get(("FORMAT", self.field))
+            if self.field and kind is None:
+                about = {"ID": self.field, "Number": ".", "Type": "Float", "Description": ""}
+                vcf.add_format_to_header(about)
+            elif self.field and kind != "Float":
+                raise InputError(
+                    f"The header of {self.file} gives {self.field} the type {kind}. Make it Float."
+                )
+            records = _records(self.file, vcf)
+            size = max(1, _BATCH_CALLS // len(self.samples))
+            while batch := list(itertools.islice(records, size)):
+                yield batch
+
+    def _site(self, record: Record) -> tuple[object, ...]:
+        site = record.ID or ".", record.CHROM, record.POS, ",".join(record.ALT) or ".", record.REF
+        if self.quality is None:
+            return site
+        score = record.INFO.get(self.quality)
+        return *site, score[0] if isinstance(score, tuple) else score
+
+
 def read_vcf(file: File) -> Design:
     """Dosages where the file has them, and otherwise the count of alternate alleles."""
     if not file.require().local:
         raise InputError(f"{file}: a VCF must be a local file. Copy it, or convert it there.")
-    with closing(_open(file)) as vcf:
-        samples = list(vcf.samples)
-        declared = {(line.type, line.info().get("ID")) for line in vcf.header_iter()}
-    if not samples:
-        raise InputError(f"{file} lists sites only: it has no samples.")
-    field = next((name for name in calls.DOSAGE_FIELDS if ("FORMAT", name) in declared), None)
-    quality = next((name for name in calls.QUALITY_FIELDS if ("INFO", name) in declared), None)
-    ids = pd.DataFrame({"ID": samples})
+    size = file.size()
+    is_bgzf = size > len(_BGZF_END) and file.read(0, 14)[12:] == _BGZF_END[12:14]
+    if is_bgzf and file.read(size - len(_BGZF_END), size) != _BGZF_END:
+        raise InputError(f"{file} is truncated: it lacks the marker that ends a bgzip file.")
+    vcf = _Vcf.of(file)
     try:
-        return _copy(file, ids, field, quality, packed=field is None)
+        return vcf.design(packed=vcf.field is None)
     except _PolyploidError:
-        return _copy(file, ids, field, quality, packed=False)
-
-
-def _copy(
-    file: File, ids: pd.DataFrame, field: str | None, quality: str | None, packed: bool
-) -> Design:
-    n = len(ids)
-    sites, dosages = FeatureSpool(_sites), _Dosages(field, n)
-
-    def stripes() -> Iterator[Array]:
-        records = _records(file)
-        while batch := list(itertools.islice(records, max(1, _BATCH_CALLS // n))):
-            sites.extend(
-                (r.ID or ".", r.CHROM, r.POS, ",".join(r.ALT) or ".", r.REF, *_score(r, quality))
-                for r in batch
-            )
-            yield _hard_calls(batch, n) if packed else dosages(batch)
-
-    spool = Spool(stripes())
-    if not spool.height:
-        raise InputError(f"{file} has no variants.")
-    source = spool.source(file, True)
-    notes = (calls.dosage_note(field),) if field and dosages.used else ()
-    source = PackedCopy(source, n) if packed else source
-    return Design(source, sites.features(), ids, str(file), genotypes=True, notes=notes)
+        return vcf.design(packed=False)
 
 
 def _open(file: File) -> Any:
@@ -92,27 +130,25 @@ def _open(file: File) -> Any:
     try:
         return cyvcf2.VCF(file.url, gts012=True, strict_gt=True)
     except Exception:  # cyvcf2 raises nothing narrower
-        raise InputError(f"{file} is not a VCF or BCF file, or its header is broken.") from None
+        raise InputError(
+            f"{file} is not a VCF or BCF file, or its header is broken or repeats a sample."
+        ) from None
 
 
-def _records(file: File) -> Iterator[Record]:
-    count = 0
-    with closing(_open(file)) as vcf:
-        try:
-            for record in vcf:
-                count += 1
-                yield record
-        except Exception:
-            raise InputError(
-                f"{file} is truncated or malformed at variant {count + 1:,}."
-            ) from None
+def _declared(vcf: Any) -> dict[tuple[str, str | None], str]:
+    """The type of each field in the header, by its kind and name."""
+    lines = [line.info() for line in vcf.header_iter()]
+    return {(line["HeaderType"], line["ID"]): line["Type"] for line in lines if "Type" in line}
 
 
-def _score(record: Record, quality: str | None) -> tuple[object, ...]:
-    if quality is None:
-        return ()
-    score = record.INFO.get(quality)
-    return (score[0] if isinstance(score, tuple) else score,)
+def _records(file: File, vcf: Iterable[Record]) -> Iterator[Record]:
+    number = 1
+    try:
+        for record in vcf:
+            number += 1
+            yield record
+    except Exception:
+        raise InputError(f"{file} is truncated or malformed at variant {number:,}.") from None
 
 
 def _sites(rows: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
@@ -138,24 +174,24 @@ class _Dosages:
     """Reads a field of dosages. Calls take longer to decode, so only those that matter are read."""
 
     def __init__(self, field: str | None, n: int) -> None:
-        self.field, self.n = field, n
+        self.field = field
+        self.absent = np.full((n, 1), np.nan, np.float32)
         self.used = False  # whether any record had a value in the field
         self.diploid: dict[str, bool] = {}
 
     def __call__(self, batch: list[Record]) -> Array:
-        dosages = np.empty((len(batch), self.n), np.float32)
+        dosages = np.empty((len(batch), len(self.absent)), np.float32)
         for row, record in enumerate(batch):
             dosages[row] = self._read(record, with_calls=not self._is_diploid(record))
-        for row in np.flatnonzero(np.isnan(dosages.max(axis=1))):
+        for row in np.flatnonzero(np.isnan(dosages.max(axis=1))).tolist():
             dosages[row] = self._read(batch[row], with_calls=True)
         return dosages
 
     def _read(self, record: Record, with_calls: bool) -> Array:
-        fields = record.FORMAT
-        alleles = _alleles(record) if with_calls and "GT" in fields else None
-        if not self.field or self.field not in fields:
-            return calls.dosages("DS", np.full((self.n, 1), np.nan), alleles)
-        values = record.format(self.field, "Float")
+        alleles = _alleles(record) if with_calls and "GT" in record.FORMAT else None
+        values = record.format(self.field, "Float") if self.field else None
+        if self.field is None or values is None:
+            return calls.dosages("DS", self.absent, alleles)
         self.used = self.used or not np.isnan(calls.dosages(self.field, values, None)).all()
         return calls.dosages(self.field, values, alleles)
 

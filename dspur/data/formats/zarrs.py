@@ -167,9 +167,9 @@ def read_zarr(file: File, transposed: bool, layer: str | None = None) -> Design:
         )
         return read_vcz(file, root)
     if root.attrs.get("encoding-type") == "anndata":
-        from dspur.data.formats.h5ad import read_anndata_zarr
+        from dspur.data.formats.h5ad import read_anndata
 
-        return read_anndata_zarr(file, root, layer)
+        return read_anndata(file, root, layer)
     if "dspur" in root.attrs:
         raise InputError(f"{file} holds results, not a design. Read it with dspur report.")
     return _labelled(file, root, transposed)
