@@ -111,7 +111,7 @@ def as_text(labels: Any) -> list[str]:
     index = pd.Index(labels, tupleize_cols=False)
     if isinstance(index, pd.CategoricalIndex):
         index = index.astype(object)
-    if index.dtype.kind in "Miu":
+    if index.dtype.kind == "M":
         text = index.astype(str).tolist()
     else:
         text = [label.strip() if type(label) is str else _spelt(label) for label in index.tolist()]

@@ -14,6 +14,7 @@ from dspur.data.tables.join import Join, Side, join
 from dspur.data.tables.keys import NAMED, Key, Kind, candidates, header_key
 from dspur.data.tables.matching import matches
 from dspur.data.tables.table import Table
+from dspur.kernels.blocks import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +38,24 @@ class Joined:
 
     def column(self, position: int) -> pd.Series:
         """With a missing value for each sample that the table lacks."""
-        column = self.table.column(position)
-        if column.dtype.kind in "biu":
-            column = column.astype(object if position in self.table.text else np.float64)
+        if position not in self.table.text:
+            return pd.Series(self._numbers([position])[0])
+        column = self.table.text[position]
+        column = column.astype(object) if column.dtype.kind in "biu" else column
         return column.reindex(self.join.rows).reset_index(drop=True)
+
+    def _numbers(self, positions: Sequence[int]) -> Array:
+        """A row for each of some columns of numbers."""
+        values = self.table.matrix(positions).T.take(self.join.rows, axis=1)
+        values = values.astype(np.float64, copy=False)
+        values[:, self.join.rows < 0] = np.nan
+        return values
 
     def responses(self, positions: Sequence[int]) -> list[Response]:
         """The columns of numbers go together, since there may be one for every gene."""
         coding = self.coding
         numeric = [i for i in positions if i not in self.table.text]
-        values = self.table.matrix(numeric).T.take(self.join.rows, axis=1).astype(float, copy=False)
-        values[:, self.join.rows < 0] = np.nan
-        plain = coding.responses(values.T, lambda j: self.where(numeric[j]))
+        plain = coding.responses(self._numbers(numeric).T, lambda j: self.where(numeric[j]))
         found = dict(zip(numeric, plain, strict=True))
         return [found.get(i) or coding.response(self.column(i), self.where(i)) for i in positions]
 

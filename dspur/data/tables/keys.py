@@ -1,5 +1,6 @@
 """The columns of a table that could identify its rows."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -7,16 +8,18 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from dspur.data.design import fused
+from dspur.data.design import as_text, fused
 from dspur.data.tables import names
 from dspur.data.tables.cells import FEW, share_of_numbers
 from dspur.data.tables.dates import dates
 from dspur.data.tables.table import HEAD, Table
 
-BLANK = ["", "NA", "na", "NaN", "nan"]  # labels that identify nobody
+_BLANK = ["", "NA", "NaN", "nan"]  # labels that identify nobody
 _NEARLY = 0.9  # IDs with a few repeats must lead to a refusal, not to the order of the rows
-_FRACTION = r"^\W?\d*[.,]\d+\D*$|^\W?\d[.,]\d+[eE]"
+_FRACTION = re.compile(r"\W?(\d*[.,]\d+\D*$|\d[.,]\d+[eE])")
 _SEVERAL = 8  # more columns of distinct whole numbers than this make a table of counts
 
 
@@ -53,8 +56,27 @@ class Key:
         return fused(list(self.parts.values()))
 
     @cached_property
+    def text(self) -> pa.Array:
+        """The labels, with a null for each that is blank."""
+        parts = [pa.array(part.to_numpy(), pa.string()) for part in self.parts.values()]
+        text = pc.binary_join_element_wise(*parts, "_")
+        return pc.if_else(pc.is_in(text, pa.array(_BLANK)), None, text)
+
+    @cached_property
+    def folded(self) -> pa.Array:
+        text = pc.utf8_lower(pc.utf8_normalize(self.text, "NFKC"))
+        return pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
+
+    @cached_property
+    def unpunctuated(self) -> pa.Array:
+        """R writes S-1 as S.1, and 1A as X1A. A mark between digits stays: 1-11 is not 11-1."""
+        text = pc.replace_substring_regex(self.folded, r"^x(\d)", r"\1")
+        text = pc.replace_substring_regex(text, r"[[:punct:] ]+", ".")
+        return pc.replace_substring_regex(text, r"(^|\D)\.|\.(\D|$)", r"\1\2")
+
+    @cached_property
     def is_whole(self) -> bool:
-        return bool(self.labels[:1000].str.fullmatch(r"\d*").all())
+        return bool(pc.all(pc.utf8_is_digit(self.text)).as_py())
 
     def counts_from(self, *starts: int) -> bool:
         """Whether the labels only number the rows in turn."""
@@ -81,16 +103,19 @@ def candidates(
     named = names.matching(names.LABEL, table.names) if table.headed else []
     taken = {name.lower() for name in reserved}
     found = []
+    pedigree = _pedigree(table, named)
     considered = {*table.text, *named, *_whole_numbers(table, others)} if table.keyed else set()
-    for position in sorted(considered | {*range(table.levels)}):
+    considered |= {*range(table.levels)}
+    if pedigree:
+        considered -= {i for i in named if names.word(table.names[i]) in ("fid", "iid")}
+    for position in sorted(considered):
         key = _key(table, [position], Kind.IDS)
         if kind := _kind(table, key, table.names[position].lower() in taken):
             is_serial = kind is Kind.NUMBERS and position == table.first and _is_serial(key.labels)
             found.append(replace(key, kind=kind, is_serial=is_serial))
     found.sort(key=lambda key: (key.kind.value, not names.ID.fullmatch(key.name)))
-    if pedigree := _pedigree(table, named):
-        own = {position for key in pedigree for position in key.columns}
-        return pedigree + [key for key in found if key.columns[0] not in own]
+    if pedigree:
+        return pedigree + found
     single = [key for key in found if key.kind is Kind.IDS and key.labels.is_unique]
     return single + list(_compounds(table)) + [key for key in found if key not in single]
 
@@ -115,14 +140,15 @@ def _kind(table: Table, key: Key, is_reserved: bool) -> Kind | None:
     (position,) = key.columns
     name = table.names[position]
     leads = position == table.first
-    present = key.labels[~key.labels.isin(BLANK)]
+    present = key.text.drop_null()
     if 2 * len(present) <= len(table):
         return None
     distinct = present.unique()
     share = len(distinct) / len(present)
+    some = distinct[:200].to_pylist()
     if names.COUNTER.fullmatch(name) and key.is_whole and share >= _NEARLY:
         return Kind.COUNTER
-    is_measured = 2 * distinct[:99].str.contains(_FRACTION).sum() > len(distinct[:99])
+    is_measured = 2 * sum(bool(_FRACTION.match(label)) for label in some) > len(some)
     is_declared = (
         position < table.levels
         or (position == 0 and name != "index" and names.COUNTER.fullmatch(name))
@@ -137,9 +163,9 @@ def _kind(table: Table, key: Key, is_reserved: bool) -> Kind | None:
         is_spelt = position in table.text  # such as 00731
         if share < _NEARLY:
             return None
-        is_dated = leads and len(distinct[0]) >= 6 and dates(distinct)
+        is_dated = leads and len(some[0]) >= 6 and dates(pd.Index(some))
         return Kind.IDS if is_spelt or is_dated else Kind.NUMBERS
-    if share_of_numbers(distinct[:1000]) > 0.5 and (is_measured or not leads):
+    if share_of_numbers(some) > 0.5 and (is_measured or not leads):
         return Kind.NUMBERS if share >= _NEARLY and not is_measured else None
     if share > 0.5:
         return Kind.IDS
@@ -207,7 +233,11 @@ def _compounds(table: Table) -> Iterator[Key]:
         return 2 * table.column(position).nunique() <= len(table)
 
     timed = names.matching(names.TIME, table.names) if table.headed else []
-    timed += [i for i in list(table.text)[:_SEVERAL] if dates(table.labels(i)[:HEAD].unique())]
+    timed += [
+        i
+        for i in list(table.text)[:_SEVERAL]
+        if dates(pd.Index(as_text(table.text[i][:HEAD].unique())))
+    ]
     times = [position for position in sorted(set(timed))[:_SEVERAL] if repeats(position)]
     if not times:
         return

@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from dspur.data.design import fused
 from dspur.data.tables import names
 from dspur.data.tables.dates import dates
-from dspur.data.tables.keys import BLANK, NAMED, Key, Kind
+from dspur.data.tables.keys import NAMED, Key, Kind
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array
 
@@ -24,34 +25,32 @@ class Match:
 
     ours: Key
     theirs: Key
-    left: pd.Index
-    right: pd.Index
+    left: pa.Array
+    right: pa.Array
     is_loose: bool = False  # punctuation was ignored
 
     @cached_property
     def rows(self) -> Array:
         """Their row for each of ours, or −1."""
-        usable = np.flatnonzero(~self.right.duplicated() & ~self.right.isin(BLANK))
-        return np.append(usable, -1)[self.right[usable].get_indexer(self.left)]
+        found = pc.index_in(self.left, self.right, skip_nulls=True)
+        return found.fill_null(-1).to_numpy().astype(np.int64)
 
     @cached_property
     def count(self) -> int:
-        return len(pd.unique(self.rows[self.rows >= 0]))
+        return int(np.count_nonzero(np.bincount(self.rows + 1)[1:]))
 
     @cached_property
-    def sizes(self) -> tuple[int, int]:
-        """The number of labels on the smaller side, and on the larger."""
-        distinct = self.left.unique(), self.right.unique()
-        smaller, larger = sorted(np.count_nonzero(~labels.isin(BLANK)) for labels in distinct)
-        return smaller, larger
+    def sizes(self) -> list[int]:
+        """The number of distinct labels on the smaller side, and on the larger."""
+        return sorted(pc.count_distinct(labels).as_py() for labels in (self.left, self.right))
 
     @cached_property
     def repeats(self) -> tuple[pd.Index, pd.Index]:
         """Our duplicates, and those of theirs that we have."""
-        ours = self.ours.labels[self.left.duplicated()]
-        theirs = self.theirs.labels[self.right.duplicated()]
-        theirs = theirs[self.right[self.right.duplicated()].isin(self.left)]
-        return tuple(ids[~ids.isin(BLANK)].unique() for ids in (ours, theirs))
+        shared = pc.is_in(self.right, self.left).to_numpy(zero_copy_only=False)
+        ours = self.ours.labels[_is_repeat(self.left)]
+        theirs = self.theirs.labels[_is_repeat(self.right) & shared]
+        return ours.unique(), theirs.unique()
 
     @property
     def kinds(self) -> set[Kind]:
@@ -64,6 +63,8 @@ class Match:
     @property
     def is_most(self) -> bool:
         """Whether most of the smaller side is matched, and not by luck."""
+        if not self.count:
+            return False
         smaller = self.sizes[0]
         if self.kinds == {Kind.NUMBERS} and not self.is_by_namesakes and self.count < _UNLUCKY:
             return self.count == smaller
@@ -87,48 +88,46 @@ def matches(ours: Iterable[Key], theirs: Iterable[Key]) -> list[Match]:
 
 def _match(ours: Key, theirs: Key) -> Match:
     """In the strictest spelling that matches the most labels, and merges none on either side."""
-    parts = [list(key.parts.values()) for key in (ours, theirs)]
-    if ours.words == theirs.words:  # perhaps in another order
-        parts = [[k.parts[n] for n in sorted(k.parts, key=names.word)] for k in (ours, theirs)]
-    best = exact = Match(ours, theirs, fused(parts[0]), fused(parts[1]))
-    if exact.count == exact.sizes[0] or (ours.kind is theirs.kind is Kind.COUNTER):
+    if len(ours.parts) > 1 and ours.words == theirs.words:  # perhaps in another order
+        theirs_by_word = {names.word(name): name for name in theirs.parts}
+        order = [theirs_by_word[names.word(name)] for name in ours.parts]
+        if order != list(theirs.parts) and len(theirs_by_word) == len(order):
+            theirs = replace(theirs, parts={name: theirs.parts[name] for name in order})
+    best = exact = Match(ours, theirs, ours.text, theirs.text)
+    if exact.count == min(len(ours.text), len(theirs.text)):
         return exact
-    folded = replace(exact, left=_folded(exact.left), right=_folded(exact.right))
-    if folded.sizes == exact.sizes and folded.count > best.count:
-        best = folded
-    dated = [replace(exact, left=left, right=right) for left, right in _as_dates(*parts)]
+    dated = [replace(exact, left=left, right=right) for left, right in _as_dates(ours, theirs)]
     most = [each for each in dated if each.count == max(other.count for other in dated)]
-    if most and most[0].count > best.count:
+    if most and most[0].count > exact.count:
         if any(not np.array_equal(most[0].rows, other.rows) for other in most):
             raise InputError(
                 f"Dates such as {theirs.labels[0]!r} match the design's whether the day or the "
                 "month comes first. Write them as YYYY-MM-DD."
             )
         return most[0]
-    if dated or best.count == exact.sizes[0] or not exact.kinds <= NAMED:
-        return best
-    loose = Match(ours, theirs, _unpunctuated(folded.left), _unpunctuated(folded.right), True)
-    return loose if loose.sizes == exact.sizes and loose.count > best.count else best
+    if dated or (ours.is_whole and theirs.is_whole):
+        return exact
+    for is_loose in (False, True) if exact.kinds <= NAMED else (False,):
+        left, right = (key.unpunctuated if is_loose else key.folded for key in (ours, theirs))
+        other = Match(ours, theirs, left, right, is_loose)
+        if other.count > best.count and other.sizes == exact.sizes:
+            best = other
+    return best
 
 
-def _folded(labels: pd.Index) -> pd.Index:
-    text = labels.astype("string[pyarrow]").str.normalize("NFKC").str.lower()
-    return text.str.replace(r"^(\d+)\.0$", r"\1", regex=True).astype(object)
-
-
-def _unpunctuated(labels: pd.Index) -> pd.Index:
-    """R writes S-1 as S.1, and 1A as X1A. A mark between digits stays: 1-11 is not 11-1."""
-    text = labels.astype("string[pyarrow]").str.replace(r"^x(\d)", r"\1", regex=True)
-    text = text.str.replace(r"[[:punct:] ]+", ".", regex=True)
-    return text.str.replace(r"(^|\D)\.|\.(\D|$)", r"\1\2", regex=True).astype(object)
-
-
-def _as_dates(ours: list[pd.Index], theirs: list[pd.Index]) -> Iterator[tuple[pd.Index, pd.Index]]:
+def _as_dates(ours: Key, theirs: Key) -> Iterator[tuple[pa.Array, pa.Array]]:
     """Each way to read one part of both keys as dates."""
-    for i, (left, right) in enumerate(zip(ours, theirs, strict=False)):
-        if len(ours) == len(theirs) and (readings := dates(left)):
-            for a, b in itertools.product(readings, dates(right)):
-                yield tuple(
-                    fused([*parts[:i], read.strftime("%F %T.%f"), *parts[i + 1 :]])
-                    for parts, read in ((ours, a), (theirs, b))
-                )
+
+    def readings(key: Key, name: str) -> list[pa.Array]:
+        spelt = (read.strftime("%F %T.%f") for read in dates(key.parts[name]))
+        return [replace(key, parts=key.parts | {name: labels}).text for labels in spelt]
+
+    if len(ours.parts) == len(theirs.parts):
+        for left, right in zip(ours.parts, theirs.parts, strict=True):
+            if found := readings(ours, left):
+                yield from itertools.product(found, readings(theirs, right))
+
+
+def _is_repeat(labels: pa.Array) -> Array:
+    places = np.arange(len(labels))
+    return pc.index_in(labels, labels, skip_nulls=True).fill_null(len(labels)).to_numpy() < places

@@ -1,5 +1,6 @@
 """Whether a table has its samples in rows or in columns, and turning it so that they are rows."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -22,17 +23,23 @@ def has_samples_in_columns(table: Table, keys: Sequence[Key], other: Side | None
     corner = table.names[table.first]
     has_labels = table.first in table.text or any(table.first in key.columns for key in keys)
     lists_features = bool(has_labels and names.FEATURE.fullmatch(corner))
-    down = _matches([key for key in keys if key.kind is not Kind.REPEATED], known)
-    down = [each for each in down if each.ours.kind is Kind.IDS or each.is_wide]
-    if not lists_features and any(not each.ours.is_whole for each in down):
+    # Each look costs in proportion to its labels, so the shorter side is tried first.
+    down = functools.cache(lambda: _down(keys, known))
+    if (
+        len(table) < len(table.header)
+        and not lists_features
+        and any(not m.ours.is_whole for m in down())
+    ):
         return False
     across = [each for each in _matches(header_key(table), known) if _is_header(each, table)]
     if not across:
-        fits_as_it_is = bool(down) or (other and not known and other.length == len(table))
-        return lists_features and not fits_as_it_is
-    if lists_features or not down or not across[0].theirs.is_whole:
+        has_its_length = other and not known and other.length == len(table)
+        return lists_features and not (down() or has_its_length)
+    if lists_features or not down():
         return True
-    whole_side = any(each.count == len(table) for each in down)
+    if not (across[0].theirs.is_whole and all(each.ours.is_whole for each in down())):
+        return all(each.ours.is_whole for each in down())
+    whole_side = any(each.count == len(table) for each in down())
     whole_top = any(each.count >= len(table.numeric) for each in across)
     if names.ID.fullmatch(corner) or whole_side != whole_top:
         return whole_top and not names.ID.fullmatch(corner)
@@ -72,6 +79,11 @@ def _identifying(other: Side | None) -> list[Key]:
 def _matches(keys: Sequence[Key], known: Sequence[Key]) -> list[Match]:
     """Text does not match by luck, so a few labels will do."""
     return [m for m in matches(keys, known) if m.is_most or (m.count > 2 and not m.theirs.is_whole)]
+
+
+def _down(keys: Sequence[Key], known: Sequence[Key]) -> list[Match]:
+    found = _matches([key for key in keys if key.kind is not Kind.REPEATED], known)
+    return [each for each in found if each.ours.kind is Kind.IDS or each.is_wide]
 
 
 def _is_header(match: Match, table: Table) -> bool:

@@ -68,7 +68,7 @@ class Table:
     def first(self) -> int:
         """The first column that does not just count the rows."""
         for position, name in enumerate(self.names):
-            if not (names.COUNTER.fullmatch(name) and self.labels(position).str.isdigit().all()):
+            if not (names.COUNTER.fullmatch(name) and all(map(str.isdigit, self.labels(position)))):
                 return position
         return 0
 
@@ -87,7 +87,14 @@ class Table:
         return pd.Series(self.matrix([position])[:, 0])
 
     def labels(self, position: int) -> pd.Index:
-        return pd.Index(as_text(self.column(position)), dtype=object)
+        """A column as text."""
+        if position not in self._labels:
+            self._labels[position] = pd.Index(as_text(self.column(position)), dtype=object)
+        return self._labels[position]
+
+    @cached_property
+    def _labels(self) -> dict[int, pd.Index]:
+        return {}
 
     def source(self, positions: Sequence[int] | Array) -> Source:
         """Some of the columns of numbers."""
