@@ -232,13 +232,12 @@ class Variables:
         return aligned(from_columns(frame, self.design.name), self.joiner.na_values), 0
 
     def unused(self) -> pd.DataFrame:
-        """Of a wide table, only the columns that are not numbers."""
-        found = {}
-        for table in (*self.searched, self.own):
-            for i in table.variables if len(table.variables) < 200 else table.table.text:
-                is_key = i < table.table.levels and table.table.column(i).is_unique
-                if (table, i) not in self.used and i in table.variables and not is_key:
-                    found.setdefault(table.table.names[i], table.column(i))
+        found: dict[str, pd.Series] = {}
+        has_own = self.design.ids is not None or len(self.design.phenotypes.columns)
+        for table in [*self.searched, self.own] if has_own else self.searched:
+            for position in table.leftovers():
+                if (table, position) not in self.used:
+                    found.setdefault(table.table.names[position] or "date", table.column(position))
         return pd.DataFrame(found, index=pd.RangeIndex(self.design.shape[0]))
 
 

@@ -66,6 +66,8 @@ def test_unused_columns_are_lined_up(study):
     inputs = read(X.assign(cage=list("abc") * 20), table[:0:-1], covariates="size")
     assert list(inputs.responses) == ["y"] and list(inputs.unused) == ["patient", "cage"]
     np.testing.assert_array_equal(inputs.unused["patient"], [np.nan, *table["patient"][1:]])
+    dated = y.set_axis(pd.date_range("2020-01-01", periods=60))
+    assert list(read(X.values, dated).unused["date"]) == list(dated.index)
 
 
 @pytest.mark.parametrize("leading", [4, 6])

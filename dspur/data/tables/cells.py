@@ -24,6 +24,7 @@ _POINT_GROUPS = r"^[+-]?[1-9]\d{0,2}(\.\d{3})+$"
 _AMOUNT = re.compile(
     r"([-−+]?) ?([$€£¥]?) ?([-−+]?[\d.,][\d.,'’ ]*?) ?([%‰€£$°]?[^\W\d_]*[²³]?(?:/\w+)?)\.?"
 )
+_QUALIFIED = re.compile(r"[(<>]? ?\d*[.,]\d+[-)*]?")  # as in <0.05 or (1.5)
 _NUMBERED = re.compile(r"\d+[A-Za-z]")  # a label, such as cage 12F
 
 
@@ -54,7 +55,8 @@ def numbers(cells: Sequence[str], na_words: Sequence[str] = ()) -> Array:
     """The cells of one variable, less any unit that all of them carry: 12%, $1,200 or 45 kg."""
     values, text = parse(pa.array(cells, pa.string()), na_words)
     if text.any():
-        plain = _without_unit(cells, [cells[i] for i in np.flatnonzero(text | ~np.isnan(values))])
+        present = [cells[i] for i in np.flatnonzero(text | ~np.isnan(values))]
+        plain = _without_unit(cells, present)
         values, text = parse(pa.array(plain, pa.string()), na_words)
     if not text.any():
         return values
@@ -65,8 +67,10 @@ def numbers(cells: Sequence[str], na_words: Sequence[str] = ()) -> Array:
             f"the comma in {cells[index]!r} could mark decimals or thousands. "
             "Write numbers with a decimal point and no other mark",
         )
-    count = np.count_nonzero(~np.isnan(values))
-    raise CellError(index, f"{cells[index]!r} is not a number", count / (count + text.sum()))
+    odd = [cells[i] for i in np.flatnonzero(text) if not _QUALIFIED.fullmatch(cells[i])]
+    # One word, such as ND, may fill most of a column of measurements.
+    share = 1 - min(len(odd) / len(present), len(set(odd)) / len(set(present)))
+    raise CellError(index, f"{cells[index]!r} is not a number", share)
 
 
 def share_of_numbers(cells: Iterable[str]) -> float:

@@ -10,6 +10,7 @@ import pandas as pd
 from dspur.data.tables import names, orientation
 from dspur.data.tables.codes import NaValues
 from dspur.data.tables.columns import Coding, Response
+from dspur.data.tables.dates import dates
 from dspur.data.tables.join import Join, Side, join
 from dspur.data.tables.keys import NAMED, Key, Kind, candidates, header_key
 from dspur.data.tables.matching import matches
@@ -25,6 +26,7 @@ class Joined:
     join: Join
     variables: list[int]
     na_values: NaValues
+    is_own: bool = False  # the columns are the design's
 
     @cached_property
     def coding(self) -> Coding:
@@ -50,6 +52,17 @@ class Joined:
         values = values.astype(np.float64, copy=False)
         values[:, self.join.rows < 0] = np.nan
         return values
+
+    def leftovers(self) -> list[int]:
+        """The columns that might show groups or dates: of a wide table, only those of text."""
+        table = self.table
+        found = set(self.variables)
+        if self.is_own:  # the design's distinct IDs are known already
+            found -= {i for i in range(table.levels) if table.labels(i).is_unique}
+        elif not self.join.matches:  # its own IDs have told nothing yet
+            found |= {i for i, name in enumerate(table.names[:200]) if name}
+            found |= {i for i in table.text if not table.names[i] and dates(table.labels(i))}
+        return sorted(found if len(found) < 200 else found & set(table.text))
 
     def responses(self, positions: Sequence[int]) -> list[Response]:
         """The columns of numbers go together, since there may be one for every gene."""
@@ -141,4 +154,6 @@ def _variables(table: Table, side: Side, found: Join) -> list[int]:
 
 def aligned(table: Table, na_values: NaValues) -> Joined:
     """A table whose rows are the design's own."""
-    return Joined(table, Join(np.arange(len(table))), list(range(len(table.header))), na_values)
+    return Joined(
+        table, Join(np.arange(len(table))), list(range(len(table.header))), na_values, True
+    )

@@ -56,10 +56,9 @@ def turned(table: Table, other: Side | None) -> Table:
         is_sample |= each.rows >= 0
     described = set(names.matching(names.ANNOTATION, table.names))
     described |= set(names.matching(names.LABEL, table.names[: table.first + 1]))
-    described |= {
-        i for i in table.text if not is_sample[i] and share_of_numbers(table.labels(i)) <= 0.9
-    }
-    if is_sample.any() and not is_sample[table.first] and _is_whole(table, table.first):
+    is_known = is_sample.any()
+    described |= {i for i in table.text if is_known or share_of_numbers(table.labels(i)) <= 0.9}
+    if is_known and not is_sample[table.first] and _is_whole(table, table.first):
         described.add(table.first)
     described = {position for position in described if not is_sample[position]}
     label = table.first if table.first in described else min(described, default=None)
