@@ -105,7 +105,7 @@ def _side_by_side(designs: Sequence[Design]) -> Design:
     if len(designs) == 1:
         return first
     for other in designs[1:]:
-        if not first.samples.equals(other.samples):
+        if not _have_same_samples(first, other):
             raise InputError(
                 f"{other.name} does not have the same samples, in the same order, as {first.name} "
                 f"({len(other.samples)} and {len(first.samples)} samples)."
@@ -122,3 +122,11 @@ def _side_by_side(designs: Sequence[Design]) -> Design:
         genotypes=all(design.genotypes for design in designs),
         notes=tuple(note for design in designs for note in design.notes),
     )
+
+
+def _have_same_samples(first: Design, other: Design) -> bool:
+    """Without IDs, any other column that the two share may be what a table is joined on."""
+    shared = first.phenotypes.columns.intersection(other.phenotypes.columns)
+    if (first.ids is None or first.numbered) and len(shared):
+        return bool(first.phenotypes[shared].equals(other.phenotypes[shared]))
+    return bool(first.samples.equals(other.samples))

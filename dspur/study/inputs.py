@@ -122,7 +122,7 @@ def _keyed(variables: Variables) -> Design:
     design = variables.design
     for table in variables.tables:
         for match in table.join.matches[:1]:
-            if match.ours.kind is Kind.NUMBERS or match.ours.is_chosen:
+            if match.ours.kind is Kind.NUMBERS or match.ours.name in design.phenotypes:
                 design = designs.without(design, match.ours.name)
                 if design.ids is None or design.numbered:
                     design = replace(design, ids=match.ours.frame())

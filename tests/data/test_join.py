@@ -187,3 +187,24 @@ def test_plink_names_that_were_split_or_never_had_a_family(rng, tmp_path):
         sites.join(calls).to_csv(tmp_path / "x.traw", sep="\t", index=False)
         ids = [("a_{}" if "_" in name else "a{}").format(i) for i in range(60)]
         assert best(tmp_path / "x.traw", y.set_axis(ids)[::-1])[1:] == best(X, y)[1:]
+
+
+def test_ids_that_were_saved_as_floats_or_have_a_point(study, tmp_path):
+    X, y = study
+    plots = [f"{i // 12}.{i % 12}" for i in range(60)]  # 1.1 is not 1.10
+    for ours, theirs in ((range(700, 760), np.arange(700.0, 760)), (plots, plots)):
+        X.set_axis(pd.Index(ours, name="id")).to_csv(tmp_path / "X.csv")
+        y.set_axis(pd.Index(theirs, name="id"))[::-1].to_csv(tmp_path / "y.csv")
+        assert best(tmp_path / "X.csv", tmp_path / "y.csv") == best(X, y)
+
+
+def test_several_files_must_agree_on_ids_that_only_the_response_reveals(study, rng, tmp_path):
+    X, y = (part.reset_index(drop=True) for part in study)
+    tube = rng.choice(9000, 60, replace=False)
+    table = y.to_frame().assign(tube=tube)[::-1]
+    X.iloc[:, :5].assign(tube=tube).to_csv(tmp_path / "1.csv", index=False)
+    X.iloc[:, 5:].assign(tube=tube).to_csv(tmp_path / "2.csv", index=False)
+    assert dspur.max_correlation(tmp_path / "*.csv", table).n_features == 40
+    X.iloc[:, 5:].assign(tube=tube)[::-1].to_csv(tmp_path / "2.csv", index=False)
+    with pytest.raises(InputError, match="same samples"):
+        best(tmp_path / "*.csv", table)

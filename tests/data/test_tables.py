@@ -215,3 +215,13 @@ def test_a_mistyped_name_at_the_top_of_two_columns(study, tmp_path):
     (tmp_path / "genes.txt").write_text("g3x,up\ng7,down\n")
     with pytest.raises(InputError, match="'g3x'"):
         dspur.discovery_test(*study, tmp_path / "genes.txt")
+
+
+def test_one_column_whose_cells_hold_a_separator(study, tmp_path):
+    X, y = study
+    (tmp_path / "a.txt").write_text(text(y, index=False, sep=";", decimal=","))
+    (tmp_path / "b.txt").write_text(
+        "\n".join(["status", *np.where(y > 0, "a tumour", "no tumour")])
+    )
+    assert best(X, tmp_path / "a.txt") == best(X, y)
+    assert best(X, tmp_path / "b.txt") == best(X, y <= 0)

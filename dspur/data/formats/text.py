@@ -82,19 +82,26 @@ def _marked(text: str, separator: str) -> str:
 
 def _separator(lines: list[str], separators: str) -> str:
     """The first of the separators that cuts the most lines into the same number of cells."""
-    marks = {}
+    even = {}
     for separator in separators:
-        if any(separator in line for line in lines):
-            try:
-                marks[separator] = [_marked(line, separator).count(MARK) for line in lines]
-            except csv.Error:
-                continue
-    even = {key: counts.count(usual(counts)) for key, counts in marks.items() if usual(counts)}
-    best = max(even, key=even.__getitem__, default=separators[0])
-    if _PLINK.match(lines[0] if lines else "") and even.get(" ") == len(lines):
+        if not any(separator in line for line in lines):
+            continue
+        try:
+            rows = [_marked(line, separator) for line in lines]
+        except csv.Error:
+            continue
+        marks = [row.count(MARK) for row in rows]
+        # Under one name, as R writes it, two cells start with an ID; 12,5 and "no tumour" do not.
+        starts = {row.partition(MARK)[0] for row in rows}
+        if usual(marks) > 1 or (usual(marks) and (marks[0] or len(starts) > 0.9 * len(rows))):
+            even[separator] = marks.count(usual(marks))
+    if not even:
+        return MARK
+    best = max(even, key=even.__getitem__)
+    if _PLINK.match(lines[0]) and even.get(" ") == len(lines):
         return " "
     # Spaces also part the words of titles and names, so they give way if only those differ.
-    others = [key for key in even if key != " " and even[key] >= even[best] - 3]
-    if best == " " and others and (others[0] != "\t" or any(marks["\t"][:1])):
-        return others[0]
-    return best
+    close = [
+        key for key in even if even[key] >= even[best] - 3 and (key != "\t" or key in lines[0])
+    ]
+    return close[0] if best == " " else best

@@ -104,7 +104,7 @@ def _holds_ids(table: str, column: str) -> str:
 def without(design: Design, name: str) -> Design:
     """The design less a feature that turns out to be its key."""
     found = design.labels.matching([name]).index if design.labels.readers else []
-    if len(found) != 1:
+    if not len(found):
         return design
     kept = np.delete(np.arange(design.shape[1]), found)
     labels = design.labels.take(kept)
@@ -153,11 +153,15 @@ def _source(table: Table, features: Array, converted: dict[int, Array]) -> Sourc
     return views.picked(both, order)
 
 
+def _is_call(cell: str) -> bool:
+    return bool(_CALL.fullmatch(cell))
+
+
 def _require_features(table: Table, features: Array) -> None:
     texts = list(table.text)
     if len(features) and (len(texts) <= len(features) or len(texts) < 20):
         return
-    calls = [i for i in texts[-20:] if table.labels(i)[:50].str.fullmatch(_CALL).mean() > 0.5]
+    calls = [i for i in texts[-20:] if 2 * sum(map(_is_call, table.labels(i))) > len(table)]
     if 2 * len(calls) >= len(texts[-20:]) > 0:
         raise InputError(
             f"The genotypes in {table.name} are written as letters, such as "

@@ -60,12 +60,13 @@ class Key:
         """The labels, with a null for each that is blank."""
         parts = [pa.array(part.to_numpy(), pa.string()) for part in self.parts.values()]
         text = pc.binary_join_element_wise(*parts, "_")
+        if pc.mean(pc.ends_with(text, ".0")).as_py() > 0.5:  # whole numbers saved as floats
+            text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
         return pc.if_else(pc.is_in(text, pa.array(_BLANK)), None, text)
 
     @cached_property
     def folded(self) -> pa.Array:
-        text = pc.utf8_lower(pc.utf8_normalize(self.text, "NFKC"))
-        return pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
+        return pc.utf8_lower(pc.utf8_normalize(self.text, "NFKC"))
 
     @cached_property
     def unpunctuated(self) -> pa.Array:
@@ -152,7 +153,7 @@ def _kind(table: Table, key: Key, is_reserved: bool) -> Kind | None:
     is_declared = (
         position < table.levels
         or (position == 0 and name != "index" and names.COUNTER.fullmatch(name))
-        or (names.ID.fullmatch(name) and not is_measured)
+        or (names.ID.fullmatch(name) and (not is_measured or (leads and share == 1)))
         or (names.DATE.fullmatch(name) and leads and not (is_reserved and share < 1))
     )
     if is_declared:
