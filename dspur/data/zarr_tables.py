@@ -30,9 +30,10 @@ def encode(table: pd.DataFrame) -> tuple[Attributes, dict[str, Array]]:
 
 def decode(attributes: Mapping[str, Any], array_at: Callable[[str], Array]) -> pd.DataFrame:
     types = attributes.get("types", {})
-    return pd.DataFrame(
-        {name: _decoded(array_at(path), types.get(path)) for name, path in attributes["columns"]}
-    )
+    columns = {
+        name: _decoded(array_at(path), types.get(path)) for name, path in attributes["columns"]
+    }
+    return pd.DataFrame(columns, copy=False)
 
 
 def _encoded(column: pd.Series) -> tuple[Array, Attributes | None]:
