@@ -20,7 +20,9 @@ class Raw(Source):
     def __init__(
         self, file: File, offset: int, shape: tuple[int, int], dtype: Any, by_feature: bool
     ) -> None:
-        self.file, self.offset, self.by_feature = file, offset, by_feature
+        self.file = file
+        self.offset = offset
+        self.by_feature = by_feature
         self.shape = shape
         self.dtype = np.dtype(dtype)
         self.files = [file]
@@ -73,7 +75,8 @@ class Spool:
         for stripe in stripes:
             self.held.append(stripe)
             self.height += len(stripe)
-            self.breadth, self.dtype = stripe.shape[1], stripe.dtype
+            self.breadth = stripe.shape[1]
+            self.dtype = stripe.dtype
             if self.scratch or self.height * stripe[0].nbytes > MEMORY_BYTES:
                 self.scratch = self.scratch or Scratch()
                 copy = self.scratch.folder.child("values")

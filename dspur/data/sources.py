@@ -165,7 +165,9 @@ class Mapped(Source):
     dtype = np.dtype(np.float64)
 
     def __init__(self, source: Source, function: Transform, n: int, first: int) -> None:
-        self.source, self.function, self.first = source, function, first
+        self.source = source
+        self.function = function
+        self.first = first
         self.shape = n, source.shape[1]
         self.grain = source.grain
 

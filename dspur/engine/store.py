@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import zarr
 
@@ -63,42 +63,43 @@ class Store:
             return False
         release = self.about["versions"]["dspur"]
         if self.about["format_version"] < FORMAT or release != dspur.__version__:
-            kept = (
-                " dspur report and dspur.load still read its result."
-                if self.about["complete"]
-                else ""
-            )
-            raise InputError(
-                f"{self.file} belongs to a different job, and was left untouched: another release "
-                f"of dspur ({release}) wrote it, and its methods may differ from this one's.{kept} "
-                "Give this job a store of its own."
-            )
+            why = f"It is from another release of dspur ({release}), whose methods may differ."
+            if self.about["complete"]:
+                why += " dspur report and dspur.load still read its result."
+            raise self._refusal(why)
         stored = self.about["job"]
         job = json.loads(json.dumps(job))
         changed = [key for key in {**stored, **job} if stored.get(key) != job.get(key)]
         if resamples < self.about["n_resamples"]:
             changed.append(f"n_resamples, which was {self.about['n_resamples']} and can only grow")
         if changed:
-            raise InputError(
-                f"{self.file} belongs to a different job, and was left untouched. What differs: "
-                f"{listed(changed)}. Give this job a store of its own."
-            )
+            raise self._refusal(f"What differs: {listed(changed)}.")
         return bool(self.about["complete"] and resamples == self.about["n_resamples"])
+
+    def _refusal(self, why: str) -> InputError:
+        return InputError(
+            f"{self.file} belongs to a different job, and was left untouched. {why} "
+            "Give this job a store of its own."
+        )
 
     @contextmanager
     def open(self, job: Tree, resamples: int, versions: Tree) -> Iterator[Journal]:
         """Become the store's one writer. Earlier results stay readable until `finish`."""
-        self.lease = lease.Lease(self.file)
-        with writing(self.file):
-            self.lease.__enter__()
-        try:
-            self.about = self._about()
+        with ExitStack() as stack:
+            with writing(self.file):
+                self.lease = stack.enter_context(lease.Lease(self.file))
+            self.about = self._about()  # another run may have written since it was read
             self.holds(job, resamples)
-            fresh = {"format_version": FORMAT, "job": job, "n_resamples": resamples}
-            self.next: Tree = {**fresh, "versions": versions, "complete": False}
+            self.unfinished: Tree = {
+                "format_version": FORMAT,
+                "job": job,
+                "n_resamples": resamples,
+                "versions": versions,
+                "complete": False,
+            }
             with self._writing():
                 if self.about is None:
-                    zarr.create_group(self.file.url, attributes={"dspur": self.next})
+                    zarr.create_group(self.file.url, attributes={"dspur": self.unfinished})
                 self.root = zarr.open_group(self.file.url, mode="r+")
                 # An empty array, as Zarr would warn of the files in a group that are not its own.
                 if "work" not in self.root:
@@ -110,13 +111,11 @@ class Store:
                 with suppress(RunError):  # the first fault is the one to report
                     self.journal.write()
                 raise
-        finally:
-            self.lease.__exit__()
 
     def finish(self, results: list[Tree], several: bool) -> None:
         self.journal.tidy()
         with self._writing():
-            self.root.attrs["dspur"] = self.next
+            self.root.attrs["dspur"] = self.unfinished
             del self.root["results"]
             del self.root["stacked"]
             is_stacked = len(results) > _MOST_APART
@@ -125,8 +124,13 @@ class Store:
             else:
                 trees.write_apart(self.root.create_group("results"), results)
             self.lease.check()
-            done = {"complete": True, "count": len(results), "several": several}
-            self.about = self.next | done | {"stacked": is_stacked}
+            done = {
+                "complete": True,
+                "count": len(results),
+                "several": several,
+                "stacked": is_stacked,
+            }
+            self.about = self.unfinished | done
             self.root.attrs["dspur"] = self.about
 
     def results(self) -> tuple[list[Tree], bool]:

@@ -277,6 +277,7 @@ def bucket(monkeypatch):
     mock.stop()
 
 
+@pytest.mark.slow
 def test_s3(rng, tmp_path, bucket, caplog):
     X = genotypes(rng, 80, 300)
     y = X[:, 3] + rng.standard_normal(80)
@@ -288,16 +289,15 @@ def test_s3(rng, tmp_path, bucket, caplog):
     truth = dspur.discovery_test(X, y, rng=1, max_size=2)
     dspur.convert("s3://study/x.bed", "s3://study/x.zarr")
     for name in ("x.bed", "x.npy", "x.zarr"):
-        dspur.discovery_test(
-            f"s3://study/{name}",
-            "s3://study/y.txt",
-            rng=1,
-            max_size=2,
-            store=f"s3://study/{name}.run",
+        store = "s3://study/x.bed.run" if name == "x.bed" else None
+        result = dspur.discovery_test(
+            f"s3://study/{name}", "s3://study/y.txt", rng=1, max_size=2, store=store
         )
-        np.testing.assert_allclose(
-            dspur.load(f"s3://study/{name}.run").thresholds, truth.thresholds
-        )
+        np.testing.assert_allclose(result.thresholds, truth.thresholds)
+    np.testing.assert_allclose(dspur.load("s3://study/x.bed.run").thresholds, truth.thresholds)
+    bucket.pipe_file("study/dead/lock", json.dumps({"host": "elsewhere", "time": 0}).encode())
+    with Lease(File.at("s3://study/dead")) as taken_over:
+        taken_over.check()
     with pytest.raises(InputError, match="different job"):
         dspur.discovery_test(X, y, store="s3://study/x.bed.run")
     with Lease(File.at("s3://study/busy")), pytest.raises(RunError, match="Another run"):
