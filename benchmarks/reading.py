@@ -7,10 +7,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import np, seconds, table
+from common import baselines, np, seconds, table
 
 import dspur
 
+plain = baselines()
 rng = np.random.default_rng(0)
 
 
@@ -48,7 +49,12 @@ def opening(folder):
     for name, (values, spelling) in tables.items():
         path = write(folder / "x.csv", values, **spelling)
         y = rng.standard_normal(len(values))
-        scan = seconds(cpu(dspur.association_scan, path, y)) if len(values) == 1301 else ""
+        scan = ""
+        if len(values) == 1301:
+            ours = cpu(dspur.association_scan, path, y)
+            noise = plain.permutations(y, 10_240, rng)
+            theirs = cpu(plain.dense_scan, values.astype(np.int8), noise, repeats=1)
+            scan = f"{seconds(ours)}, {theirs / ours:.1f}× NumPy on an array"
         yield name, seconds(cpu(dspur.open, path, repeats=2)), scan
 
 

@@ -1,23 +1,25 @@
-"""`dspur.open`: choose the reader for a path or an object."""
+"""Choose the reader for a path or an object: `dspur.open` for a design, or one for a table."""
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dspur.data import formats
 from dspur.data.design import Design
 from dspur.data.features import Features
 from dspur.data.files import File
-from dspur.data.formats.arrays import from_array
+from dspur.data.formats.arrays import as_frame, from_array
 from dspur.data.formats.plink_tables import as_genotypes
+from dspur.data.formats.qtl import as_phenotypes
 from dspur.data.sources import SideBySide
 from dspur.data.tables import codes
 from dspur.data.tables.designs import Reading, from_table
-from dspur.data.tables.table import from_frame
+from dspur.data.tables.table import Table, from_columns, from_frame
 from dspur.errors import InputError, listed, option
 
 
@@ -72,6 +74,33 @@ def as_design(source: Any, reading: Reading) -> Design:
     else:
         design = from_array(source, reading.features_in == "rows")
     return codes.declared(design, reading.na_values) if reading.na_values.is_given else design
+
+
+def as_table(values: Any, role: str, na_values: codes.NaValues) -> Table:
+    """Columns about the samples, from whatever a caller passed as `role`, such as "response"."""
+    name = f"the {role}"
+    if is_path(values):
+        file = File.at(values).require()
+        if file.suffix != ".npy":
+            table = formats.read_table(file, na_values.words)
+            return as_phenotypes(table) or table
+        name = str(file)
+        with file.open() as stream:
+            values = np.load(stream)
+    if isinstance(values, Mapping):
+        labelled = sum(isinstance(column, pd.Series) for column in values.values())
+        if 0 < labelled < len(values) or (not labelled and len({*map(len, values.values())}) > 1):
+            raise InputError(f"The columns of {name} differ in length, or only some have labels.")
+        values = pd.DataFrame(dict(values))
+    if isinstance(values, pd.DataFrame):
+        table = from_frame(values, name, na_values.words)
+        return as_phenotypes(table) or table
+    if isinstance(values, pd.Series):
+        frame = values.to_frame(role if values.name is None else values.name)
+        table = from_frame(frame, name, na_values.words)
+    else:
+        table = from_columns(as_frame(values, role), name, na_values.words)
+    return replace(table, upright=True, keyed=False)
 
 
 def is_path(value: object) -> bool:

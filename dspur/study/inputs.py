@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from dspur.data.design import Design
-from dspur.data.opening import as_design
+from dspur.data.opening import as_design, as_table
 from dspur.data.tables import codes, designs
 from dspur.data.tables.columns import Column, Response
 from dspur.data.tables.joined import Joiner
 from dspur.data.tables.keys import Kind
-from dspur.errors import InputError, listed
+from dspur.errors import InputError
 from dspur.kernels.blocks import Array
 from dspur.study.keeping import kept
-from dspur.study.variables import EVENTS, Named, Variables, as_table, is_name, named
+from dspur.study.variables import EVENTS, Named, Variables, columns_of, is_name, named
 
 __all__ = ["Column", "Inputs", "Named", "Response", "read_inputs"]
 
@@ -59,13 +59,11 @@ def read_inputs(
     missing = codes.NaValues.of(na_values)
     asked = [y] if is_name(y) else _names(column)
     home = None if y is None or is_name(y) else as_table(y, "response", missing)
-    reserved = asked + [
-        name for role in (event, covariates, strata, clusters) for name in named(role)
-    ]
-    if event is not None or (home and EVENTS & set(map(str.lower, home.names[:9]))):
+    reserved = asked + named(event) + named(covariates) + named(strata) + named(clusters)
+    if event is not None or (home is not None and EVENTS & set(map(str.lower, home.names[:9]))):
         reserved.append("time")
     joiner = Joiner(id_column, reserved, missing)
-    hint = joiner.hint(home) if home else None
+    hint = None if home is None else joiner.hint(home)
     design = as_design(X, designs.Reading(features_in, id_column, layer, missing, hint, reserved))
 
     variables = Variables(design, joiner, home)
@@ -74,7 +72,7 @@ def read_inputs(
     covariates = variables.covariates(covariates)
     strata = variables.groups(strata, "strata")
     clusters = variables.groups(clusters, "clusters")
-    responses = variables.responses(asked, event) if home or asked else {}
+    responses = variables.responses(asked, event) if variables.home or asked else {}
     everyone = np.ones(design.shape[0], bool)
     _require_id_column(id_column, variables)
     design = _keyed(variables)
@@ -111,10 +109,11 @@ def _own_traits(variables: Variables) -> list[str]:
 
 
 def _require_id_column(id_column: str | None, variables: Variables) -> None:
-    tables = [each.table for each in (*variables.tables, variables.own)] if id_column else []
-    if tables and all(table.find(id_column) is None for table in tables):
-        known = "".join(f" In {t.name}: {listed(filter(None, t.names), 12)}." for t in tables)
-        raise InputError(f"There is no column {id_column!r} to take the sample IDs from.{known}")
+    if id_column is None:
+        return
+    tables = [*variables.tables, variables.own]
+    if all(each.table.find(id_column) is None for each in tables):
+        raise InputError(f"There is no column {id_column!r} of sample IDs.{columns_of(tables)}")
 
 
 def _keyed(variables: Variables) -> Design:

@@ -1,7 +1,6 @@
 """Find the responses, covariates and groups that a call names, and line them up with the design."""
 
 import itertools
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,16 +11,13 @@ import pandas as pd
 from dspur.data import formats
 from dspur.data.design import Design
 from dspur.data.files import File
-from dspur.data.formats.arrays import as_frame
-from dspur.data.formats.qtl import as_phenotypes
-from dspur.data.opening import is_path
+from dspur.data.opening import as_table, is_path
 from dspur.data.tables import names
-from dspur.data.tables.codes import NaValues
 from dspur.data.tables.columns import Column, Response
 from dspur.data.tables.join import Side, about_samples
 from dspur.data.tables.joined import Joined, Joiner, aligned
 from dspur.data.tables.keys import Kind
-from dspur.data.tables.table import Table, from_columns, from_frame, require
+from dspur.data.tables.table import Table, from_columns, require
 from dspur.errors import InputError, listed, option
 from dspur.kernels.blocks import Array, unpack
 
@@ -47,31 +43,6 @@ def is_name(value: Any) -> bool:
     )
 
 
-def as_table(values: Any, role: str, na_values: NaValues) -> Table:
-    """Whatever a caller passed as `role`, such as "response"."""
-    name = f"the {role}"
-    if is_path(values) and (file := File.at(values).require()).suffix != ".npy":
-        table = formats.read_table(file, na_values.words)
-        return as_phenotypes(table) or table
-    if is_path(values):
-        with file.open() as stream:
-            values = np.load(stream)
-        name = str(file)
-    if isinstance(values, pd.Series):
-        frame = values.to_frame(role if values.name is None else values.name)
-        return replace(from_frame(frame, name, na_values.words), upright=True, keyed=False)
-    if isinstance(values, Mapping):
-        labelled = sum(isinstance(column, pd.Series) for column in values.values())
-        if 0 < labelled < len(values) or (not labelled and len({*map(len, values.values())}) > 1):
-            raise InputError(f"The columns of {name} differ in length, or only some have labels.")
-        values = pd.DataFrame(dict(values))
-    if isinstance(values, pd.DataFrame):
-        table = from_frame(values, name, na_values.words)
-        return as_phenotypes(table) or table
-    table = from_columns(as_frame(values, role), name, na_values.words)
-    return replace(table, upright=True, keyed=False)
-
-
 class Variables:
     """Every column comes back with a value, or a missing one, for each row of the design."""
 
@@ -82,8 +53,9 @@ class Variables:
         self.searched: list[Joined] = []  # those in which a name is looked for, in turn
         self.used: set[Place] = set()
         self.notes: list[str] = []
-        self.home = None if response is None else self.join(response)
-        if self.home:
+        self.home: Joined | None = None
+        if response is not None:
+            self.home = self.join(response, is_response=True)
             self.searched.append(self.home)
 
     @cached_property
@@ -94,16 +66,29 @@ class Variables:
     def side(self) -> Side:
         return self.joiner.side(self.own.table)
 
-    def join(self, table: Table) -> Joined:
+    def join(self, table: Table, is_response: bool = False) -> Joined:
         side = Side(self.design.name, self.design.shape[0], [])
         if table.keyed or table.levels:
             side = self._side_for(table)
         elif self.design.ids is not None and not self.design.numbered:  # and need not be examined
             self.notes.append(f"Samples were matched by row order: {table.name} has no IDs.")
         joined = self.joiner.joined(table, side)
+        while not is_response and (name := self._shared_quantity(joined)):
+            self.joiner = replace(self.joiner, reserved=[*self.joiner.reserved, name])
+            side = replace(side, keys=[key for key in side.keys if key.name != name])
+            joined = self.joiner.joined(table, side)
         self.tables.append(joined)
         self.notes += [*joined.table.notes, joined.join.note]
         return joined
+
+    def _shared_quantity(self, joined: Joined) -> str | None:
+        """In covariates=X[["income"]], the join on income says no more than the rows' order."""
+        earlier = {each.ours.name for table in self.tables for each in table.join.matches}
+        for match in joined.join.matches[:1]:
+            is_in_order = np.array_equal(match.rows, np.arange(len(joined.table)))
+            if match.kinds == {Kind.NUMBERS} and is_in_order and match.ours.name not in earlier:
+                return match.ours.name
+        return None
 
     def _side_for(self, table: Table) -> Side:
         """A file that was opened with no IDs in sight may have them among its counts."""
@@ -176,9 +161,8 @@ class Variables:
         if not free:
             raise InputError(f"There is no response in {home.table.name}.")
         header = home.table.names
-        aside = {
-            i for i in names.matching(names.ID, header) if home.table.labels(i).str.isalnum().all()
-        }
+        ids = names.matching(names.ID, header)
+        aside = {i for i in ids if home.table.labels(i).str.isalnum().all()}
         aside |= {i for i in free[:9] if home.coding.plink and header[i].lower() == "sex"}
         aside |= {i for i in home.table.text if i in free and _is_remark(home, i)}
         tested = [position for position in free if position not in aside] or free
@@ -215,17 +199,14 @@ class Variables:
 
     def find(self, name: str) -> Place:
         """A column of the covariates' file, of the response's table, or of the design."""
-        found = [
-            (t, i) for t in (*self.searched, self.own) if (i := t.table.find(name)) is not None
-        ]
+        searched = [*self.searched, self.own]
+        found = [(each, i) for each in searched if (i := each.table.find(name)) is not None]
         # The response's table may hold a covariate too, and must not have it tested.
         self.used.update(found)
         if found:
             return found[0]
         if not len(self.design.labels.matching([name], any_case=True)):
-            tables = [each.table for each in (*self.searched, self.own) if any(each.table.names)]
-            known = "".join(f" In {t.name}: {listed(filter(None, t.names), 12)}." for t in tables)
-            raise InputError(f"There is no file or column named {name!r}.{known}")
+            raise InputError(f"There is no file or column named {name!r}.{columns_of(searched)}")
         position = self.design.labels.find([name])
         values = unpack(self.design.source.take(position))
         frame = pd.DataFrame(values, columns=self.design.labels.names(position))
@@ -251,6 +232,12 @@ def named(given: Any, n: int = 2**10) -> list[str]:
     if is_few and all(isinstance(name, str) for name in given) and len(set(given)) == len(given):
         return list(given)
     return []
+
+
+def columns_of(tables: list[Joined]) -> str:
+    """For a message on a column that none of them has."""
+    known = {each.table.name: [*filter(None, each.table.names)] for each in tables}
+    return "".join(f" In {name}: {listed(header, 12)}." for name, header in known.items() if header)
 
 
 def _is_list_of_columns(given: Any) -> bool:

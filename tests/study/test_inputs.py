@@ -83,3 +83,10 @@ def test_a_bed_gives_the_places_of_its_phenotypes(study, tmp_path, leading):
         np.testing.assert_array_equal(inputs.responses["b"].values, X["g1"])
     with pytest.raises(InputError, match="several phenotypes named 'a'"):
         read(X, bed.assign(pid="a"))
+
+
+def test_a_covariate_that_the_design_shares_is_not_a_key(study, rng):
+    X, y = (part.reset_index(drop=True) for part in study)
+    X["income"] = rng.choice(90_000, 60, replace=False)
+    inputs = read(X, y, covariates=X[["g0", "income"]])
+    assert list(inputs.covariates) == ["g0", "income"] and inputs.design.shape == X.shape

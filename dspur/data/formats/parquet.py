@@ -82,7 +82,7 @@ def read_parquet(file: File, na_words: Sequence[str]) -> Table:
     return replace(table.after(levels), headed=header[:2] != ["0", "1"])
 
 
-def _read(files: list[File], names: list[str]) -> Any:
+def _read(files: Sequence[File], names: list[str]) -> Any:
     tables = []
     for file in files:
         with file.open() as stream:

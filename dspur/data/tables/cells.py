@@ -1,5 +1,6 @@
 """Numbers from the cells of a table, as people and spreadsheets write them."""
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -55,7 +56,7 @@ def numbers(cells: Sequence[str], na_words: Sequence[str] = ()) -> Array:
     """The cells of one variable, less any unit that all of them carry: 12%, $1,200 or 45 kg."""
     values, text = parse(pa.array(cells, pa.string()), na_words)
     if text.any():
-        present = [cells[i] for i in np.flatnonzero(text | ~np.isnan(values))]
+        present = list(itertools.compress(cells, text | ~np.isnan(values)))
         plain = _without_unit(cells, present)
         values, text = parse(pa.array(plain, pa.string()), na_words)
     if not text.any():
@@ -67,7 +68,7 @@ def numbers(cells: Sequence[str], na_words: Sequence[str] = ()) -> Array:
             f"the comma in {cells[index]!r} could mark decimals or thousands. "
             "Write numbers with a decimal point and no other mark",
         )
-    odd = [cells[i] for i in np.flatnonzero(text) if not _QUALIFIED.fullmatch(cells[i])]
+    odd = [cell for cell in itertools.compress(cells, text) if not _QUALIFIED.fullmatch(cell)]
     # One word, such as ND, may fill most of a column of measurements.
     share = 1 - min(len(odd) / len(present), len(set(odd)) / len(set(present)))
     raise CellError(index, f"{cells[index]!r} is not a number", share)

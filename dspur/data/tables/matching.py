@@ -58,7 +58,8 @@ class Match:
 
     @property
     def is_by_namesakes(self) -> bool:
-        return self.kinds <= NAMED and self.ours.words == self.theirs.words
+        is_named = self.kinds <= NAMED and not names.MADE_UP.fullmatch(self.ours.name)
+        return is_named and self.ours.words == self.theirs.words
 
     @property
     def is_most(self) -> bool:

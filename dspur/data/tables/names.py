@@ -22,6 +22,7 @@ CHROMOSOME = re.compile(r"(?i:#?(chr|chrom|chromosome))")
 ANNOTATION = re.compile(
     rf"{CHROMOSOME.pattern}|{FEATURE.pattern}|(?i:start|end|length|pos|position)"
 )
+MADE_UP = re.compile(r"(column)?\d+")  # for a table with no header
 LABEL = re.compile(f"{COUNTER.pattern}|{ID.pattern}|{DATE.pattern}")
 
 
