@@ -33,7 +33,8 @@ def map_ranges(
     most = 0 if key else runner.workers
     for graph in runner.graphs(label, len(items), most=most):
         numbers = range(len(items))[graph]
-        found = {number: key and runner.journal.load(key.child(number)) for number in numbers}
+        keys = {number: key.child(number, items[number][0]) for number in numbers if key}
+        found = {number: key and runner.journal.load(keys[number]) for number in numbers}
         missing = [number for number in numbers if not found[number]]
         tasks = [
             dask.delayed(function)(_source(shards, columns), share(item), *nodes)
@@ -42,7 +43,7 @@ def map_ranges(
         for number, arrays in zip(missing, runner.compute(tasks, tasks), strict=True):
             found[number] = arrays
             if key:
-                runner.journal.save(key.child(number), **arrays)
+                runner.journal.save(keys[number], **arrays)
         yield from filter(None, found.values())
 
 

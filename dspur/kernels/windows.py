@@ -12,7 +12,7 @@ from dspur.kernels.scan import Scanner
 from dspur.kernels.scoring import tile_products, transform_tiles
 from dspur.kernels.simd import LANES, aligned, kernel, padded
 
-_LOOKS = 6  # times as many tiles are scanned, each time, before the floor is raised again
+_GROWTH = 6  # of the tiles scanned, between one raising of the floor and the next
 
 
 class Standardised:
@@ -51,14 +51,15 @@ class Standardised:
 
     @property
     def nbytes(self) -> int:
-        return sum(tiles.nbytes for tiles in self._by_widths.values())
+        """With the transformed copy that permutations need."""
+        return 2 * self._tiles.nbytes
 
     def correlations(self, response: Array, lanes: Array) -> Array:
         """Of some lanes with a unit residual vector, in float32."""
         vector = np.zeros(padded(len(response)), np.float32)
         vector[: len(response)] = response
-        first = lanes.min(initial=len(self.length)) // LANES
-        width = max(lanes.max(initial=0) + 1 - first * LANES, 0)
+        first = lanes.min() // LANES
+        width = lanes.max() + 1 - first * LANES
         products = np.empty(padded(width), np.float32)
         tile_products(self._tiles[first:], width, vector, products)
         return products[lanes - first * LANES]
@@ -107,16 +108,16 @@ class Maxima:
         scanner = Scanner(batch, 1)
         buckets = aligned((GROUP * (batch.scheme.family_size + 1) * LANES,), make=np.empty)
         done = 0
-        next_look = 1
+        next_raise = 1
         for tiles in runs:
             while len(tiles):
-                count = min(len(tiles), next_look - done)
+                count = min(len(tiles), next_raise - done)
                 scanner.add(tiles[:count], 0, count * LANES, buckets)
                 tiles = tiles[count:]
                 done += count
-                if done == next_look:
+                if done == next_raise:
                     self._raise_floor(scanner)
-                    next_look *= _LOOKS
+                    next_raise *= _GROWTH
         self._update(scanner)
 
     def _update(self, scanner: Scanner) -> None:

@@ -301,6 +301,7 @@ def test_the_command_writes_its_tables_and_a_report(tissue, result, cli, tmp_pat
         ({"window": -1}, "whole number"),
         ({"feature_map": None}, "chromosome and position"),
         ({"method": "shift"}, "time series"),
+        ({"method": "multiplier", "groups": {"g0": "A"}}, "cannot be used with groups"),
         ({"groups": {"other": "A"}}, "none of the phenotypes"),
         ({"groups": pd.DataFrame([["g0", "A"], ["g0", "B"]])}, "more than one group"),
         ({"groups": ["A"] * 6}, "two columns"),

@@ -70,11 +70,10 @@ def cis_scan(
     adjust = partial(with_genes, groups=groups)
     study = prepare(X, phenotypes, options, adjust=adjust, skip_unusable=True)
     study = replace(study, several=False)  # all the phenotypes make one result
-    if any(null.in_time_order for null in study.null_types):
-        raise InputError(f"{option('method', study.methods[0])} is for time series, not for genes.")
+    grouped = groups is not None
+    _require_fitting_nulls(study, grouped)
     file = None if export is None else study.destination(export, phenotypes, groups)
     windows = Windows.of(study, window)
-    grouped = groups is not None
     own = {"window": window, "fdr": fdr, "groups": grouped, "independent": bool(independent)}
     job = Job(study, CisScan, own, [windows.key])
     results = job.stored
@@ -88,6 +87,18 @@ def cis_scan(
             if file:
                 write_pairs(file, run, windows, genes, tables)
     return results[0]
+
+
+def _require_fitting_nulls(study: Study, grouped: bool) -> None:
+    for null in study.null_types:
+        method = option("method", null.name)
+        if null.in_time_order:
+            raise InputError(f"{method} is for time series, not for genes.")
+        if grouped and not null.needs_response:
+            raise InputError(
+                f"{method} cannot be used with {option('groups')}: its replicates ignore the "
+                "phenotypes, and so how they differ within a group."
+            )
 
 
 def _scan(

@@ -169,7 +169,6 @@ def _batches(null: Null, numbers: range) -> Iterator[tuple[range, slice]]:
     for start in families[::step]:
         own = range(start, min(start + step, families.stop))
         skipped = start * size
-        yield (
-            own,
-            slice(max(numbers.start - skipped, 0), min(numbers.stop - skipped, len(own) * size)),
-        )
+        low = max(numbers.start - skipped, 0)
+        high = min(numbers.stop - skipped, len(own) * size)
+        yield own, slice(low, high)
