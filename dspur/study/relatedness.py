@@ -56,27 +56,24 @@ class Relatedness:
         if self.chromosomes is None:
             return self.total
         own = np.flatnonzero(self.chromosomes.columns(list(map(self.chromosomes.named, names))))
-        if len(own) > (1 - _LEAST_SHARE) * self.shards.p:
+        if len(own) == self.shards.p:
+            return self.total
+        matrix = self._of(own, f"Leaving out chromosome {names[0]}")
+        # A trace counts the variants that passed the filters.
+        if matrix.trace() > (1 - _LEAST_SHARE) * self.total.trace():
             return self.total
         self.left_out += names
-        if not len(own):
-            return self.total
-        window = int(own[0]), int(own[-1]) + 1
-        others = np.setdiff1d(np.arange(*window), own, assume_unique=True)
-        filters = replace(
-            self.layout.filters, excluded=np.union1d(self.layout.filters.excluded, others)
-        )
-        matrix = gram_matrix(
-            replace(self.shards, windows=[window]),
-            replace(self.layout, filters=filters),
-            f"Leaving out chromosome {names[0]}",
-            np.float32,
-        )
-        # The trace counts the variants that passed the filters.
-        if matrix.trace() > (1 - _LEAST_SHARE) * self.total.trace():
-            del self.left_out[-len(names) :]
-            return self.total
         return np.subtract(self.total, matrix, out=matrix)
+
+    def _of(self, columns: Array, label: str) -> Array:
+        if not len(columns):
+            return np.zeros_like(self.total)
+        window = int(columns[0]), int(columns[-1]) + 1
+        between = np.setdiff1d(np.arange(*window), columns, assume_unique=True)
+        filters = self.layout.filters
+        filters = replace(filters, excluded=np.union1d(filters.excluded, between))
+        layout = replace(self.layout, filters=filters)
+        return gram_matrix(replace(self.shards, windows=[window]), layout, label, np.float32)
 
     def notes(self, whole: float, by_chromosome: Mapping[str, float]) -> Iterator[str]:
         """`whole` is the heritability with every chromosome in."""

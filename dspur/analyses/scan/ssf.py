@@ -38,13 +38,14 @@ def rows(table: pd.DataFrame, family: str, chromosomes: Chromosomes) -> pd.DataF
     chromosome = names.map(numbers).fillna(pd.to_numeric(names, errors="coerce"))
     valid = (chromosome > 0) & _has_bases(table) & np.isfinite(table[["beta", "se"]]).all(axis=1)
     table = table[valid]
+    effect = np.exp(table["beta"]) if family in _RATIOS else table["beta"]
     found = pd.DataFrame(
         {
             "chromosome": chromosome[valid].astype(np.int64),
             "base_pair_location": table["position"],
             "effect_allele": table["effect_allele"].str.upper(),
             "other_allele": table["other_allele"].str.upper(),
-            _RATIOS.get(family, "beta"): table["beta"],
+            _RATIOS.get(family, "beta"): effect,
             "standard_error": table["se"],
             "effect_allele_frequency": table["frequency"].clip(0, 1),
             "p_value": _pvalues(table),
@@ -52,8 +53,6 @@ def rows(table: pd.DataFrame, family: str, chromosomes: Chromosomes) -> pd.DataF
             "n": table["n"],
         }
     )
-    if family in _RATIOS:
-        found[_RATIOS[family]] = np.exp(table["beta"])
     if "info" in table:
         found["info"] = table["info"].clip(0, 1).astype(str).replace("nan", "NA")
     return found

@@ -23,7 +23,7 @@ Variant = Any  # a bgen.BgenVar
 
 
 class Bgen(Source):
-    """Dosages of every allele but the first. Variant j lies from byte `offsets[j]` to the next."""
+    """Dosages of every allele but the first, doubled if haploid. Variant j is at `offsets[j]`."""
 
     dtype = np.dtype(np.float32)
 
@@ -60,15 +60,14 @@ def _open(path: Path | File) -> Any:
 
 def _dosages(reader: Any, count: int, n: int) -> Array:
     dosages = np.empty((count, n), np.float32)
-    ploidy = np.empty((count, n), np.uint8)
     for row, variant in enumerate(reader):
         try:
             dosages[row] = variant.alt_dosage
         except ValueError:  # it has more than two alleles, or more than two copies
             dosages[row] = _from_probabilities(variant)
-        ploidy[row] = variant.ploidy
-    if ploidy.min() < 2:
-        dosages[ploidy == 1] *= 2  # as in PLINK
+        ploidy = variant.ploidy
+        if 1 in ploidy.tobytes():  # far quicker than NumPy's comparison
+            dosages[row, ploidy == 1] *= 2
     return dosages
 
 

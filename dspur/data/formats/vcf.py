@@ -1,6 +1,7 @@
 """VCF and BCF, through cyvcf2. They are read in order, so each run decodes one into a copy."""
 
 import itertools
+import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -19,7 +20,7 @@ from dspur.data.sources import Source
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array, Block, Packed, pack
 
-_BATCH_CALLS = 2**18
+_STRIPE_CALLS = 2**21
 _UNCALLED = 3  # in cyvcf2's gt_types
 _AUTOSOME = re.compile(r"(chr)?([01]?\d|2[0-2])")
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
@@ -60,7 +61,7 @@ class _Vcf:
     def of(cls, file: File) -> "_Vcf":
         with closing(_open(file)) as vcf:
             samples = list(vcf.samples)
-            next(_records(file, vcf), None)  # a field that it uses is then declared too
+            next(_parsed(file, vcf), None)  # a field that it uses is then declared too
             declared = _declared(vcf)
         if not samples:
             raise InputError(f"{file} lists sites only: it has no samples.")
@@ -73,9 +74,17 @@ class _Vcf:
         sites, dosages = FeatureSpool(_sites), _Dosages(self.field, n)
 
         def stripes() -> Iterator[Array]:
-            for batch in self._batches():
-                sites.extend(map(self._site, batch))
-                yield _hard_calls(batch, n) if packed else dosages(batch)
+            records, height = self._records(), max(1, _STRIPE_CALLS // n)
+            while True:
+                stripe = np.empty((height, n), np.int8 if packed else np.float32)
+                rows = []
+                for row, record in enumerate(itertools.islice(records, height)):
+                    stripe[row] = _hard_calls(record) if packed else dosages(record)
+                    rows.append(self._site(record))
+                if not rows:
+                    return
+                sites.extend(rows)
+                yield _packed(stripe[: len(rows)]) if packed else stripe[: len(rows)]
 
         spool = Spool(stripes())
         if not spool.height:
@@ -86,7 +95,7 @@ class _Vcf:
         ids = pd.DataFrame({"ID": self.samples})
         return Design(source, sites.features(), ids, str(self.file), genotypes=True, notes=notes)
 
-    def _batches(self) -> Iterator[list[Record]]:
+    def _records(self) -> Iterator[Record]:
         with closing(_open(self.file)) as vcf:
             kind = _declared(vcf).get(("FORMAT", self.field))
             if self.field and kind is None:
@@ -96,10 +105,7 @@ class _Vcf:
                 raise InputError(
                     f"The header of {self.file} gives {self.field} the type {kind}. Make it Float."
                 )
-            records = _records(self.file, vcf)
-            size = max(1, _BATCH_CALLS // len(self.samples))
-            while batch := list(itertools.islice(records, size)):
-                yield batch
+            yield from _parsed(self.file, vcf)
 
     def _site(self, record: Record) -> tuple[object, ...]:
         site = record.ID or ".", record.CHROM, record.POS, ",".join(record.ALT) or ".", record.REF
@@ -141,7 +147,7 @@ def _declared(vcf: Any) -> dict[tuple[str, str | None], str]:
     return {(line["HeaderType"], line["ID"]): line["Type"] for line in lines if "Type" in line}
 
 
-def _records(file: File, vcf: Iterable[Record]) -> Iterator[Record]:
+def _parsed(file: File, vcf: Iterable[Record]) -> Iterator[Record]:
     number = 1
     try:
         for record in vcf:
@@ -155,17 +161,17 @@ def _sites(rows: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
     return variants(*map(pd.Series, zip(*rows, strict=True)))
 
 
-def _hard_calls(batch: list[Record], n: int) -> Array:
-    counts = np.empty((len(batch), n), np.int8)
-    for row, record in enumerate(batch):
-        if "GT" not in record.FORMAT:
-            counts[row] = _UNCALLED
-        elif record.ploidy > 2:
-            raise _PolyploidError
-        elif len(record.ALT) > 1:  # gt_types would count 1/2 as one allele
-            counts[row] = calls.allele_counts(_alleles(record))
-        else:
-            counts[row] = record.gt_types
+def _hard_calls(record: Record) -> Array | int:
+    if "GT" not in record.FORMAT:
+        return _UNCALLED
+    if record.ploidy > 2:
+        raise _PolyploidError
+    if len(record.ALT) > 1:  # gt_types would count 1/2 as one allele
+        return calls.allele_counts(_alleles(record))
+    return record.gt_types
+
+
+def _packed(counts: Array) -> Array:
     counts |= -(counts == _UNCALLED).view(np.int8)
     return pack(counts).codes
 
@@ -179,21 +185,15 @@ class _Dosages:
         self.used = False  # whether any record had a value in the field
         self.diploid: dict[str, bool] = {}
 
-    def __call__(self, batch: list[Record]) -> Array:
-        dosages = np.empty((len(batch), len(self.absent)), np.float32)
-        for row, record in enumerate(batch):
-            dosages[row] = self._read(record, with_calls=not self._is_diploid(record))
-        for row in np.flatnonzero(np.isnan(dosages.max(axis=1))).tolist():
-            dosages[row] = self._read(batch[row], with_calls=True)
-        return dosages
-
-    def _read(self, record: Record, with_calls: bool) -> Array:
-        alleles = _alleles(record) if with_calls and "GT" in record.FORMAT else None
+    def __call__(self, record: Record) -> Array:
         values = record.format(self.field, "Float") if self.field else None
-        if self.field is None or values is None:
-            return calls.dosages("DS", self.absent, alleles)
-        self.used = self.used or not np.isnan(calls.dosages(self.field, values, None)).all()
-        return calls.dosages(self.field, values, alleles)
+        if self.field is not None and values is not None:
+            alone = calls.dosages(self.field, values, None)
+            self.used = self.used or not np.isnan(alone).all()
+            if self._is_diploid(record) and not math.isnan(alone @ alone):
+                return alone
+        alleles = _alleles(record) if "GT" in record.FORMAT else None
+        return calls.dosages(self.field or "DS", self.absent if values is None else values, alleles)
 
     def _is_diploid(self, record: Record) -> bool:
         """Ploidy changes along a sex chromosome; on an autosome, its first record tells."""
