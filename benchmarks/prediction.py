@@ -12,11 +12,12 @@ from calibration import Rates
 from common import DSPUR, SHARED, factor_design, np, process, seconds, table, write_bed, write_table
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeCV
 from sklearn.model_selection import KFold, permutation_test_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVR
 
 import dspur
 from dspur.engine.cluster import local_cluster
@@ -157,9 +158,10 @@ def speed():
     ]
     small = X[:100, :50], y[:100]
     for name, estimator, data, options in [
-        ("RidgeCV, permutations", RidgeCV(), (X, y), {"method": "permutation"}),
         ("RidgeCV, both nulls", RidgeCV(), (X, y), {}),
-        ("Ridge, 100 × 50, permutations", Ridge(), small, {"method": "permutation"}),
+        ("Lasso, both nulls", Lasso(0.01), (X, y), {}),
+        ("SVR, 100 × 50, permutations", SVR(), small, {"method": "permutation"}),
+        ("SVR, 100 × 50, both nulls", SVR(), small, {}),
         ("Ridge, 100 × 50, both nulls", Ridge(), small, {}),
         ("LogisticRegression", LogisticRegression(), (X, y), {}),
         (
@@ -178,14 +180,18 @@ def speed():
 
 def workers():
     X, y = nki295()
-    times = []
+    model, times = LogisticRegression(), []
     for count in (1, 2):
         with local_cluster(count) as client:
-            dspur.prediction_test(X, y, RidgeCV(), n_resamples=20, scheduler=client)
+            dspur.prediction_test(X, y, model, n_resamples=20, scheduler=client)
             start = time.perf_counter()
-            dspur.prediction_test(X, y, RidgeCV(), method="permutation", scheduler=client)
+            dspur.prediction_test(X, y, model, scheduler=client)
             times.append(time.perf_counter() - start)
-    row = ["RidgeCV, 199 permutations", *map(seconds, times), f"{times[0] / times[1]:.2f}×"]
+    row = [
+        "LogisticRegression, 199 permutations",
+        *map(seconds, times),
+        f"{times[0] / times[1]:.2f}×",
+    ]
     table(["on nki295", "1 worker", "2 workers", "ratio"], [row])
 
 

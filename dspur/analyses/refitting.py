@@ -42,7 +42,7 @@ class Matrix:
     def table(self, columns: Array) -> Array | pd.DataFrame:
         """Some values of these columns (one a row) as an estimator takes them."""
         if self.names is None:
-            return columns.T
+            return np.ascontiguousarray(columns.T)
         return pd.DataFrame(columns.T, columns=self.names, copy=False)
 
 
@@ -52,6 +52,7 @@ class Procedure:
 
     estimator: Any
     classifies: bool
+    stock: bool  # made only of scikit-learn's own classes, which need no names of columns
     description: str  # its class, and a hash of its settings
 
     @classmethod
@@ -63,13 +64,15 @@ class Procedure:
             raise InputError(f"{estimator!r} is not a scikit-learn estimator, such as Lasso().")
         copy = clone(estimator)
         settings = copy.get_params()
-        if any(type(part).__name__ == "FrozenEstimator" for part in (copy, *settings.values())):
+        parts = [part for part in (copy, *settings.values()) if hasattr(part, "fit")]
+        if any(type(part).__name__ == "FrozenEstimator" for part in parts):
             raise InputError(
                 "A FrozenEstimator cannot be refitted, so what it has learnt of the response would "
                 "pass for a signal. Pass the estimator itself."
             )
         hashes = sorted((name, described(value)) for name, value in settings.items())
-        return cls(copy, is_classifier(copy), f"{type(copy).__name__} {digest(hashes)[:8]}")
+        description = f"{type(copy).__name__} {digest(hashes)[:8]}"
+        return cls(copy, is_classifier(copy), all(map(_is_stock, parts)), description)
 
     def seeded(self, seed: int) -> "Procedure":
         """With every random state that was left unset taken from `seed`."""
@@ -127,22 +130,40 @@ class Procedure:
                 key=Key("refits", (run.shards.identity, null, self.description, key), lasting=True),
             )
 
+    def fit(self, X: Any, y: Array, model: Any = None) -> Any:
+        """A fitted copy of the estimator, or of `model`, which is a part of it."""
+        from sklearn.base import clone
+
+        fitted = clone(self.estimator if model is None else model)
+        fitted.fit(self.lent(X), y)
+        return fitted
+
+    def lent(self, X: Any) -> Any:
+        """Data that the estimator cannot spoil. scikit-learn copies a read-only array at need."""
+        if not (self.stock and isinstance(X, np.ndarray)):
+            return X.copy()
+        view = X.view()
+        view.flags.writeable = False
+        return view
+
     def _names(self, design: Design) -> pd.Index | None:
         """scikit-learn checks a wide frame slowly, so it gets one only if names could matter."""
-        parts = [self.estimator, *self.estimator.get_params().values()]
-        classes = [type(part) for part in parts if hasattr(part, "fit")]
-        wanted = any(
-            not each.__module__.startswith("sklearn.") or each.__name__.startswith(_NAMING)
-            for each in classes
-        )
-        named = wanted and design.labels.readers and design.features.is_unique
+        named = not self.stock and design.labels.readers and design.features.is_unique
         return design.features if named else None
 
 
+def _is_stock(part: object) -> bool:
+    kind = type(part)
+    return kind.__module__.startswith("sklearn.") and not kind.__name__.startswith(_NAMING)
+
+
 def _quietly(numbers: Array, function: Callable[..., Array], null: Null, *shared: object) -> Array:
-    """Fits to noise rarely converge without a warning."""
+    """Fits to noise rarely converge without a warning, and the observed fit has had its checks."""
+    from sklearn import config_context
+
+    unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), unchecked:
             return function(numbers, null, *shared)
     except ValueError as error:
         if null.keeps_values:

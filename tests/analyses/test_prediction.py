@@ -9,11 +9,18 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
+from sklearn.linear_model import (
+    Lasso,
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegressor,
+    Ridge,
+    RidgeCV,
+)
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import dspur
 from dspur import InputError
@@ -105,6 +112,16 @@ def test_a_pipeline_scores_as_in_scikit_learn(diffuse, scoring):
         cross_val_score(model, *diffuse, cv=cv, scoring=scoring).mean()
     )
     assert result.verdict == "beats chance" and list(result.pvalues) == ["permutation"]
+
+
+@pytest.mark.parametrize("model", [RidgeCV([1, 30, 1000]), Lasso(0.2)])
+def test_replicates_fitted_together_equal_those_fitted_apart(study, model):
+    apart = make_pipeline(FunctionTransformer(), SelectKBest(f_regression, k="all"), model)
+    together = make_pipeline(StandardScaler(with_std=False, copy=False), model)
+    options = {"cv": 2, "n_resamples": 12, "method": "wild"}
+    ours, theirs = (predict(*study, each, **options) for each in (together, apart))
+    assert ours.score == pytest.approx(theirs.score) and ours.score > 0.3
+    np.testing.assert_allclose(ours.null.samples["wild"], theirs.null.samples["wild"], atol=1e-6)
 
 
 def test_a_classifier_takes_numbers_as_classes(rng):

@@ -108,12 +108,9 @@ def _select(
     trait: Trait,
 ) -> tuple[Array, Array]:
     """The selection for one replicate, and its correlation at each size."""
-    from sklearn.base import clone
-
     y = trait.values.mean() + trait.length * residuals
     target = labels if selector.procedure.classifies and labels is not None else y
-    fitted = clone(selector.procedure.estimator)
-    fitted.fit(X.copy(), target[np.argsort(trait.layout.rows)])
+    fitted = selector.procedure.fit(X, target[np.argsort(trait.layout.rows)])
     kept = support(fitted, len(matrix.positions))
     model = Model.of(replace(trait, outcome=LeastSquares(y)), kept, matrix.columns[kept])
     path = np.pad(np.append(0, model.path), (0, selector.size), "edge")[1 : selector.size + 1]

@@ -43,28 +43,28 @@ class Refitter:
         else:
             known, unseen = fold.adjusted(target.responses)
         fits = (self._fitted(model, train, _column_or_table(y)) for y in known)
+        lent = self.procedure.lent
         if isinstance(self.score, Scorer):
             pairs = zip(fits, unseen, strict=True)
-            scores = [self.score.scorer(fit, test.copy(), _column_or_table(y)) for fit, y in pairs]
+            scores = [self.score.scorer(fit, lent(test), _column_or_table(y)) for fit, y in pairs]
             return np.column_stack([scores, np.ones(len(scores))])
         if self.procedure.classifies:
-            predictions = np.array([self._by_class(fit, test.copy()) for fit in fits])
+            predictions = np.array([self._by_class(fit, lent(test)) for fit in fits])
+        elif known.shape[1] == 1 and (joint := _for_many_responses(model)) is not None:
+            values = self._fitted(joint, train, known[:, 0].T).predict(lent(test))
+            predictions = values.T.reshape(len(known), 1, -1)
         else:
-            values = [fit.predict(test.copy()) for fit in fits]
+            values = [fit.predict(lent(test)) for fit in fits]
             predictions = np.reshape(values, (len(known), len(fold.test), -1)).swapaxes(1, 2)
         # Like the residuals, they are measured from the training fold's mean.
         predictions = predictions - target.responses[..., fold.train].mean(axis=-1, keepdims=True)
         return self.score.tally(HeldOut.of(predictions, target, fold))
 
     def _fitted(self, model: Any, X: Any, y: Array) -> Any:
-        from sklearn.base import clone
         from sklearn.dummy import DummyClassifier
 
-        if self.procedure.classifies and y.min() == y.max():
-            return DummyClassifier().fit(X, y)
-        fit = clone(model)
-        fit.fit(X.copy(), y)
-        return fit
+        one_class = self.procedure.classifies and y.min() == y.max()
+        return self.procedure.fit(X, y, DummyClassifier() if one_class else model)
 
     def _by_class(self, fit: Any, X: Any) -> Array:
         """How strongly a classifier predicts each class, as rows like those of the responses."""
@@ -107,4 +107,17 @@ def _past_unsupervised_steps(model: Any, train: Any, test: Any) -> tuple[Any, An
         train = step.fit_transform(train)
         test = step.transform(test)
         model = model[1:]
-    return model, train, test
+    return model[0] if type(model) is Pipeline and len(model) == 1 else model, train, test
+
+
+def _for_many_responses(model: Any) -> Any:
+    """A regressor that fits several responses at once just as `model` fits each; or None."""
+    from sklearn.base import clone
+    from sklearn.kernel_ridge import KernelRidge
+    from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge, RidgeCV
+    from sklearn.neighbors import KNeighborsRegressor
+
+    if type(model) is RidgeCV and model.cv is None and model.scoring is None:
+        return clone(model).set_params(alpha_per_target=True)
+    separate = ElasticNet, KernelRidge, KNeighborsRegressor, Lasso, LinearRegression, Ridge
+    return model if type(model) in separate and np.ndim(getattr(model, "alpha", 0)) == 0 else None
