@@ -71,7 +71,8 @@ def test_a_vcf_counts_alleles_as_plink_does(tmp_path, declared, record, counts):
 
 
 def test_dosages_that_the_header_omits_are_used(tmp_path):
-    path = write_vcf(tmp_path / "x.vcf", "", "C . . . GT:DS 0/0:0.25 0/1:1 1/1:2 0/0:0")
+    path = write_vcf(tmp_path / "x.vcf", "", "C . . INFO GT:DS 0/0:0.25 0/1:1 1/1:2 0/0:0")
+    assert labels(dspur.open(path))["info"].isna().all()  # that bare word is no score
     np.testing.assert_array_equal(values(path).T, [[0.25, 1, 2, 0]])
     write_vcf(path, DS.replace("Float", "String"), "C . . . DS 0.25 1 2 0")
     with pytest.raises(InputError, match="gives DS the type String"):

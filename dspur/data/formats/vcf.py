@@ -61,11 +61,13 @@ class _Vcf:
     def of(cls, file: File) -> "_Vcf":
         with closing(_open(file)) as vcf:
             samples = list(vcf.samples)
-            next(_parsed(file, vcf), None)  # a field that it uses is then declared too
             declared = _declared(vcf)
+            first = next(_parsed(file, vcf), None)
+            fields = {name for kind, name in declared if kind == "FORMAT"}
+            fields.update(first.FORMAT if first is not None else ())
         if not samples:
             raise InputError(f"{file} lists sites only: it has no samples.")
-        field = next((name for name in calls.DOSAGE_FIELDS if ("FORMAT", name) in declared), None)
+        field = next((name for name in calls.DOSAGE_FIELDS if name in fields), None)
         quality = next((name for name in calls.QUALITY_FIELDS if ("INFO", name) in declared), None)
         return cls(file, samples, field, quality)
 
