@@ -195,7 +195,11 @@ class Variables:
             raise InputError(f"There are no {role} in {table.table.name}, only sample IDs.")
         if role == "covariates" and (is_path(given) or isinstance(given, pd.DataFrame)):
             self.searched.insert(0, table)
-        return [(table, position) for position in table.variables]
+        # A year that no join has used is a trend.
+        dated = [] if table.join.matches else names.matching(names.DATE, table.table.names)
+        trends = {i for i in dated if table.table.labels(i).str.fullmatch(r"\d{1,4}").all()}
+        trends -= {*range(table.table.levels)}
+        return [(table, position) for position in sorted({*table.variables, *trends})]
 
     def find(self, name: str) -> Place:
         """A column of the covariates' file, of the response's table, or of the design."""

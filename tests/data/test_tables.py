@@ -225,3 +225,8 @@ def test_one_column_whose_cells_hold_a_separator(study, tmp_path):
     )
     assert best(X, tmp_path / "a.txt") == best(X, y)
     assert best(X, tmp_path / "b.txt") == best(X, y <= 0)
+
+
+def test_a_first_sample_with_no_response_does_not_name_the_genes(study, rng):
+    counts = pd.DataFrame(rng.choice(10**6, (40, 60), False), 7000 + np.arange(40), study[0].index)
+    assert best(counts, study[1][1:]) == best(counts.T.rename(columns=str), study[1][1:])

@@ -90,3 +90,5 @@ def test_a_covariate_that_the_design_shares_is_not_a_key(study, rng):
     X["income"] = rng.choice(90_000, 60, replace=False)
     inputs = read(X, y, covariates=X[["g0", "income"]])
     assert list(inputs.covariates) == ["g0", "income"] and inputs.design.shape == X.shape
+    years = pd.DataFrame({"year": range(1950, 2010), "g0": X["g0"]})
+    assert list(read(X, y, covariates=years).covariates) == ["year", "g0"]

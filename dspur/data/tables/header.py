@@ -11,6 +11,7 @@ from dspur.data.tables.cells import ABSENT
 
 _NUMERAL = re.compile(r"[-+−]?([\d.,'’ ]*\d\.?(e[+-]?\d+)?%?|inf)|true|false", re.IGNORECASE)
 _UNIT = re.compile(r"|-+|units?|\(.*[^\d.)].*\)|\[.*\]", re.IGNORECASE)
+_MANY = 8  # numbers that are not distinct or in order by luck
 _EDGE = 32  # the columns at each end whose types are looked at
 
 
@@ -62,7 +63,7 @@ class _Body:
     def __init__(self, rows: list[list[str]]) -> None:
         self.rows = rows
         self.columns = list(zip(*rows, strict=True))
-        self.shapes = {_shape(cell) for cell in self.columns[0]}
+        self.shapes = {names.shape(cell) for cell in self.columns[0]}
         self.numeric = [
             j
             for j, column in enumerate(self.columns)
@@ -74,7 +75,7 @@ class _Body:
         return sum(_is_word(row[j]) for j in self.numeric)
 
     def has_id_like(self, row: list[str]) -> bool:
-        return "0" in _shape(row[0]) and _shape(row[0]) in self.shapes
+        return "0" in names.shape(row[0]) and names.shape(row[0]) in self.shapes
 
     def resembles(self, row: list[str]) -> bool:
         """Whether the row's ID is spelt like the others, or one of its words comes again."""
@@ -101,7 +102,7 @@ class _Body:
         below = [[other[j] for j in self.numeric] for other in self.rows if other is not row]
         if not below:
             return False
-        if len(cells) >= 8 and _rises(cells) and not any(map(_rises, below)):
+        if len(cells) >= _MANY and _rises(cells) and not any(map(_rises, below)):
             return True
         if not all(cell.isdigit() for cell in cells):
             return False
@@ -112,7 +113,7 @@ class _Body:
         if fractional and len(cells) >= (2 if counted else 3):
             return True
         alike = (all(map(str.isdigit, other)) and len(set(other)) == len(other) for other in below)
-        return len(cells) >= 8 and not any(alike)
+        return len(cells) >= _MANY and not any(alike)
 
 
 def _ends(row: list[str]) -> list[str]:
@@ -126,10 +127,6 @@ def _is_numeral(cell: str) -> bool:
 
 def _is_word(cell: str) -> bool:
     return not _is_numeral(cell) and cell.lower() not in ABSENT
-
-
-def _shape(cell: str) -> str:
-    return re.sub(r"\d+", "0", cell)
 
 
 def _rises(cells: list[str]) -> bool:

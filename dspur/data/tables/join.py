@@ -96,7 +96,7 @@ def _is_counted(match: Match) -> bool:
     if match.kinds == {Kind.COUNTER}:
         if all(key.counts_from(0, 1) for key in keys):
             return False
-        return match.count == match.sizes[0] or not any(key.counts_from(0) for key in keys)
+        return match.count == match.sizes[0] or not any(key.is_default for key in keys)
     counter, other = keys if match.ours.kind is Kind.COUNTER else keys[::-1]
     # pandas counts from 0 and people from 1, so those two match off by one.
     if "0" in counter.labels and "0" not in other.labels:
@@ -108,8 +108,7 @@ def _require_agreement(found: list[Match], design: Side, table: Side) -> None:
     best = found[0]
     rivals = [best, *filter(best.contradicts, found[1:])]
     ways = [f"{each.ours.name} against {each.theirs.name}" for each in rivals]
-    # pandas' default index may mean the rows' numbers, or nothing.
-    is_default = any(k.kind is Kind.COUNTER and k.counts_from(0) for k in (best.ours, best.theirs))
+    is_default = best.ours.is_default or best.theirs.is_default
     is_reordered = design.length == table.length and (best.rows != np.arange(design.length)).any()
     if is_default and is_reordered and best.kinds != {Kind.COUNTER}:
         ways.append("their order")
@@ -152,8 +151,11 @@ def _by_order(tried: list[Match], design: Side, table: Side) -> Join:
             f"{table.length}, and there are no sample IDs on both sides to join them by. "
             f"If the features are in rows, say {option('features_in', 'rows')}."
         )
-    note = f"Samples were matched by row order: {(table if ours else design).name} has no IDs."
-    return Join(np.arange(design.length), note if ours or theirs else "")
+    note = ""
+    if unused := ours or theirs:
+        lacking = table.name if ours else design.name
+        note = f"Samples were matched by row order: {lacking} has no IDs to match {unused.name}."
+    return Join(np.arange(design.length), note)
 
 
 def _looks_like_ids(key: Key) -> bool:

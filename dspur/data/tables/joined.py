@@ -82,9 +82,8 @@ class Joiner:
     na_values: NaValues
 
     def side(self, table: Table, others: Sequence[Key] = ()) -> Side:
-        return Side(
-            table.name, len(table), candidates(table, self.id_column, self.reserved, others)
-        )
+        keys = candidates(table, self.id_column, self.reserved, others)
+        return Side(table.name, len(table), keys)
 
     def hint(self, table: Table) -> Side:
         """The labels that the design's samples may have, before the table's way round is known."""
@@ -154,6 +153,5 @@ def _variables(table: Table, side: Side, found: Join) -> list[int]:
 
 def aligned(table: Table, na_values: NaValues) -> Joined:
     """A table whose rows are the design's own."""
-    return Joined(
-        table, Join(np.arange(len(table))), list(range(len(table.header))), na_values, True
-    )
+    columns = list(range(len(table.header)))
+    return Joined(table, Join(np.arange(len(table))), columns, na_values, is_own=True)

@@ -85,6 +85,11 @@ class Key:
             return False
         return all(label == str(i) for i, label in enumerate(self.labels, int(self.labels[0])))
 
+    @property
+    def is_default(self) -> bool:
+        """Whether it is pandas' default index, which may mean the rows' numbers, or nothing."""
+        return self.kind is Kind.COUNTER and self.counts_from(0)
+
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.parts)
 
@@ -124,7 +129,7 @@ def candidates(
 def header_key(table: Table) -> list[Key]:
     """The header, which holds the IDs if the samples are in columns."""
     has_corner = table.first in table.text and share_of_numbers(table.labels(table.first)) < 0.5
-    corner = table.first + has_corner
+    corner = table.first + 1 if has_corner else table.first
     key = Key({"ID": pd.Index([""] * corner + table.names[corner:], dtype=object)}, (), Kind.IDS)
     return [key] if table.headed and not table.upright else []
 
@@ -161,7 +166,7 @@ def _kind(table: Table, key: Key, is_reserved: bool) -> Kind | None:
     if is_reserved or not (position in table.text or key.is_whole):
         return None
     if key.is_whole:
-        is_spelt = position in table.text  # such as 00731
+        is_spelt = position in table.text and not names.DATE.fullmatch(name)  # such as 00731
         if share < _NEARLY:
             return None
         is_dated = leads and len(some[0]) >= 6 and dates(pd.Index(some))
@@ -190,11 +195,7 @@ def _whole_numbers(table: Table, others: Collection[Key]) -> list[int]:
     for other in others:
         shared = {name.lower() for name in other.parts}
         likely |= [table.names[position].lower() in shared for position in positions]
-        if (
-            other.is_whole
-            and len(table) >= 20
-            and not (other.kind is Kind.COUNTER and other.counts_from(0))
-        ):
+        if other.is_whole and not other.is_default and len(table) >= 20:
             known = pd.to_numeric(other.labels, errors="coerce")
             share = np.isin(head[:HEAD, columns], known).mean(axis=0)
             alike = share >= 0.7 * min(1, len(known) / len(table))
@@ -234,19 +235,17 @@ def _compounds(table: Table) -> Iterator[Key]:
         return 2 * table.column(position).nunique() <= len(table)
 
     timed = names.matching(names.TIME, table.names) if table.headed else []
-    timed += [
-        i
-        for i in list(table.text)[:_SEVERAL]
-        if dates(pd.Index(as_text(table.text[i][:HEAD].unique())))
-    ]
+    texts = list(table.text)[:_SEVERAL]
+    timed += [i for i in texts if dates(pd.Index(as_text(table.text[i][:HEAD])))]
     times = [position for position in sorted(set(timed))[:_SEVERAL] if repeats(position)]
     if not times:
         return
     leading = range(table.first, min(table.first + 2, len(table.header)))
-    units = {*leading, *list(table.text)[:_SEVERAL], *names.matching(names.ID, table.names)}
+    units = {*leading, *texts, *names.matching(names.ID, table.names)}
     units = {position for position in units - set(timed) if repeats(position)}
     choices = [[unit, time] for unit in sorted(units) for time in times]
-    choices += [times[:2], *([unit, *times[:2]] for unit in sorted(units))] if times[1:] else []
+    if len(times) > 1:  # such as a year and a month
+        choices += [times[:2], *([unit, *times[:2]] for unit in sorted(units))]
     for columns in choices:
         key = _key(table, columns, Kind.IDS)
         cells = np.prod([float(part.nunique()) for part in key.parts.values()])

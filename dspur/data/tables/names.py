@@ -31,6 +31,11 @@ def word(name: object) -> str:
     return re.sub(r"[\W_]", "", str(name).casefold())
 
 
+def shape(label: str) -> str:
+    """What labels such as P1 and P20 have in common."""
+    return re.sub(r"\d+", "0", label)
+
+
 def matching(pattern: re.Pattern[str], names: list[str]) -> list[int]:
     """The positions of the names that match. There may be a million."""
     if len(names) < 1000:

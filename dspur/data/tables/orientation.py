@@ -25,11 +25,8 @@ def has_samples_in_columns(table: Table, keys: Sequence[Key], other: Side | None
     lists_features = bool(has_labels and names.FEATURE.fullmatch(corner))
     # Each look costs in proportion to its labels, so the shorter side is tried first.
     down = functools.cache(lambda: _down(keys, known))
-    if (
-        len(table) < len(table.header)
-        and not lists_features
-        and any(not m.ours.is_whole for m in down())
-    ):
+    is_wide = len(table) < len(table.header)
+    if is_wide and not lists_features and any(not each.ours.is_whole for each in down()):
         return False
     across = [each for each in _matches(header_key(table), known) if _is_header(each, table)]
     if not across:
@@ -58,7 +55,10 @@ def turned(table: Table, other: Side | None) -> Table:
     described |= set(names.matching(names.LABEL, table.names[: table.first + 1]))
     is_known = is_sample.any()
     described |= {i for i in table.text if is_known or share_of_numbers(table.labels(i)) <= 0.9}
-    if is_known and not is_sample[table.first] and _is_whole(table, table.first):
+    # Whole numbers name the features, unless theirs is the column of a sample that is not known.
+    shapes = {names.shape(table.names[i]) for i in np.flatnonzero(is_sample)[:100]}
+    is_odd = names.shape(table.names[table.first]) not in shapes
+    if is_known and is_odd and _is_whole(table, table.first):
         described.add(table.first)
     described = {position for position in described if not is_sample[position]}
     label = table.first if table.first in described else min(described, default=None)
@@ -72,7 +72,7 @@ def turned(table: Table, other: Side | None) -> Table:
 def _identifying(other: Side | None) -> list[Key]:
     keys = other.keys if other else []
     named = [key for key in keys if key.kind is not Kind.COUNTER]
-    return named or [key for key in keys if not key.counts_from(0)]
+    return named or [key for key in keys if not key.is_default]
 
 
 def _matches(keys: Sequence[Key], known: Sequence[Key]) -> list[Match]:

@@ -111,7 +111,7 @@ class _Grid:
             is_short = text.count(MARK) + 1 < margin + width
             if is_short and sum(" " in name for name in header) == 1:
                 raise _misfit(file, (line, text), width)
-            if header[-1].isdigit():
+            if header[-1].replace(".", "").isdigit() and not names.LABEL.fullmatch(header[0]):
                 notes.append(f"Line {line} of {file} is the header: {listed(header, 3)}.")
         under = range(heading.body if heading.header is None else heading.header + 1, heading.body)
         subheads = [[cell.strip() for cell in rows[i] or ()] for i in under]
