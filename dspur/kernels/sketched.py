@@ -1,7 +1,8 @@
 """Forward selection in which a sketch ranks the columns, and only the leaders are scored exactly.
 
-They are scored in the order of their bounds, until no bound is left above the best exact gain.
-A replicate's path depends on nothing but itself and the design.
+They are scored in the order of their bounds, until no bound is left above the best exact gain,
+or above the runner-up's if the sketch has whole columns. A replicate's path depends on nothing but
+itself and the design.
 """
 
 from typing import NamedTuple
@@ -28,7 +29,6 @@ from dspur.kernels.sketch import Sketch
 from dspur.kernels.steps import (
     EXACT,
     NOTHING,
-    PICKS,
     SPENT,
     TIE,
     choose,
@@ -149,8 +149,8 @@ def _score_leaders(
     """
     listed, scores, bounds, lengths, gains = leaders
     width, high = columns.shape[1], top_bound(ranking, member)
-    count = scored = known = 0
-    best = bar = 0.0  # the bar stays down until there is a runner-up
+    count = scored = 0
+    best = runner_up = bar = 0.0
     while high > bar and high > NOTHING:
         low = max(high * _BAND, bar)
         more = nominate(ranking, sketch, member, low, high, listed[count:])
@@ -177,10 +177,11 @@ def _score_leaders(
             lengths[k] = remaining_length(columns, listed[k], len(basis), basis)
             if lengths[k] > SPENT:
                 gains[k] = dot(columns, listed[k] * width, residual, 0, width) ** 2 / lengths[k]
+                runner_up = max(runner_up, min(best, gains[k]))
                 best = max(best, gains[k])
-                known += 1
-                if known >= PICKS:
-                    bar = best * (1 - 2 * TIE)
+                # A sketch of whole columns is close enough to find the true runner-up cheaply.
+                leader = best if len(sketch.axes) and runner_up else runner_up
+                bar = leader * (1 - 2 * TIE)
     for k in range(count):
         correct(ranking, member, listed[k], scores[k], lengths[k])
     return count

@@ -75,6 +75,15 @@ def test_the_first_step_is_exact_and_the_rest_nearly(rng, kind, components):
     assert (found == exact).all(axis=1).mean() > (0.5 if components else 0.95)
 
 
+def test_a_sketch_of_whole_columns_finds_the_runners_up_too(rng):
+    X, Y = DESIGNS["factors"](rng)[:70], rng.normal(size=(70, 48))
+    columns, responses = rows(X, np.float32), rows(Y, np.float64)
+    found, exact = no_picks(48, 15), no_picks(48, 15)
+    sketched.forward_sketched(columns, 70, sketch(columns, 70, False), 11, responses, found)
+    forward_all(columns, 70, responses, exact)
+    np.testing.assert_array_equal(found, exact)
+
+
 def test_a_path_does_not_depend_on_the_other_replicates(rng):
     X = DESIGNS["factors"](rng)
     Y = rng.normal(size=(len(X), 21))

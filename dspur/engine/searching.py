@@ -1,5 +1,0 @@
-"""Moved to `dspur.engine.subsets.columns`."""
-
-from dspur.engine.subsets.columns import Resident, resident
-
-__all__ = ["Resident", "resident"]
