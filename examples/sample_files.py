@@ -45,3 +45,15 @@ months = pd.date_range("1990-01", periods=360, freq="MS", name="date")
 macro = pd.DataFrame(series[:, :60], months).add_prefix("indicator")
 macro["inflation"] = series[:, 60] + macro["indicator3"].shift(1, fill_value=0)
 macro.to_csv("macro.csv", float_format="%.3f")
+
+# Expression in the same cohort, as a BED: every fifth gene has a QTL nearby, and gene0 has two.
+nearest = np.arange(250, 20_000, 500)
+levels = rng.standard_normal((40, 600)) + 0.5 * (sex == "M")
+levels[::5] += 0.6 * counts[nearest[::5] + 3]
+levels[0] -= 0.5 * counts[400]
+ends = 1000 * (1 + nearest % 5000)
+places = pd.DataFrame({"#chr": 1 + nearest // 5000, "start": ends - 1, "end": ends})
+places["gene_id"] = [f"gene{i}" for i in range(40)]
+places.join(pd.DataFrame(levels).add_prefix("I")).to_csv(
+    "expression.bed", sep="\t", index=False, float_format="%.3f"
+)

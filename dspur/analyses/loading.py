@@ -14,4 +14,4 @@ def load(store: Location) -> Any:
     trees, several = Store(store).results()
     kind = trees[0]["kind"]
     import_module("dspur.theory.diagnosis" if kind == "diagnosis" else f"dspur.analyses.{kind}")
-    return packaged([Result.kinds[kind].from_tree(tree) for tree in trees], several)
+    return packaged(map(Result.kinds[kind].from_tree, trees), several)

@@ -15,7 +15,8 @@ import numpy as np
 
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import COLLINEAR, Layout, digest
-from dspur.kernels.simd import kernel, padded
+from dspur.kernels.registers import butterfly2
+from dspur.kernels.simd import LANES, aligned, fma, kernel, load, padded, splat, store
 
 GROUP = 8  # families drawn, and scanned, together
 _SEGMENT = 8192  # samples
@@ -72,8 +73,13 @@ class Scheme:
 
         The probes are transformed already, and each run between `bounds` counts by itself.
         """
-        sums = np.empty((1, self.family_size))
-        _remove(squares, weights, self.bucket, sums, np.array([self.family_size]), probes, bounds)
+        sums = aligned((2, self.family_size, LANES), np.float64)
+        for start in range(0, len(weights), LANES):
+            own = weights[start : start + LANES]
+            lanes = aligned((weights.shape[1], LANES), np.float64)
+            lanes[:, : len(own)] = own.T
+            _squared_products(lanes, self.bucket, probes, bounds, *sums)
+            squares[start : start + LANES] -= sums[1, :, : len(own)].T
 
     def transform(self, vectors: Array) -> Array:
         """The unnormalised transform of each block, for each row of `vectors`."""
@@ -187,24 +193,27 @@ def _transform(vectors: Array, widths: Array) -> None:
 
 
 @kernel
-def _remove(
-    squares: Array,
-    weights: Array,
-    bucket: Array,
-    sums: Array,
-    whole: Array,
-    probes: Array,
-    bounds: Array,
+def _squared_products(
+    weights: Array, bucket: Array, probes: Array, bounds: Array, sums: Array, out: Array
 ) -> None:
-    """Take from `squares` each replicate's squared product with each segment of each probe."""
-    family_size = squares.shape[1]
-    for family in range(len(weights)):
-        for probe in range(len(probes)):
-            for segment in range(len(bounds) - 1):
-                for b in range(family_size):
-                    sums[0, b] = 0
-                for i in range(bounds[segment], bounds[segment + 1]):
-                    sums[0, bucket[i]] += weights[family, i] * probes[probe, i]
-                _transform(sums, whole)
-                for b in range(family_size):
-                    squares[family, b] -= sums[0, b] * sums[0, b]
+    """Each member's squared products with the probes' segments, summed. A lane is a family."""
+    zero, end = splat(0.0), len(out) * LANES
+    for at in range(0, end, LANES):
+        store(out, at, zero)
+    for probe in range(len(probes)):
+        for segment in range(len(bounds) - 1):
+            for at in range(0, end, LANES):
+                store(sums, at, zero)
+            for i in range(bounds[segment], bounds[segment + 1]):
+                at = bucket[i] * LANES
+                store(
+                    sums, at, fma(load(weights, i * LANES), splat(probes[probe, i]), load(sums, at))
+                )
+            step = LANES
+            while step < end:
+                for low in range(0, end, 2 * step):
+                    for at in range(low, low + step, LANES):
+                        butterfly2(sums, at, step)
+                step *= 2
+            for at in range(0, end, LANES):
+                store(out, at, fma(load(sums, at), load(sums, at), load(out, at)))

@@ -98,3 +98,29 @@ class OneByOne:
 
     def batch(self, families: range) -> Batch:
         return Given(self.layout, self.explicit(np.array(families))).batch(range(len(families)))
+
+
+@dataclass(frozen=True, eq=False)
+class Later:
+    """A null's replicates after its first `skipped` families."""
+
+    null: Null
+    skipped: int
+
+    @property
+    def layout(self) -> Layout:
+        return self.null.layout
+
+    @property
+    def family_size(self) -> int:
+        return self.null.family_size
+
+    @property
+    def key(self) -> str:
+        return digest(self.null.key, self.skipped)
+
+    def explicit(self, numbers: Array) -> Array:
+        return self.null.explicit(numbers + self.skipped * self.family_size)
+
+    def batch(self, families: range) -> Batch:
+        return self.null.batch(range(families.start + self.skipped, families.stop + self.skipped))

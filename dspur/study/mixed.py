@@ -22,6 +22,8 @@ from dspur.study.whitening import Fold, Whitened, Whitening
 _MOST_FOLDS = 50  # more scaffolds than this are left out several at a time
 _MOST_RUNS = 256  # of neighbouring columns in one fold; with more, the folds are interleaved
 
+_BATCH = 256  # traits that share their passes
+
 
 def whitened(run: Run, sex_apart: bool = False) -> Iterator[Run]:
     """Runs that cover the traits in order, allowing for relatedness and for sex.
@@ -31,13 +33,14 @@ def whitened(run: Run, sex_apart: bool = False) -> Iterator[Run]:
     plain: list[Trait] = []
     for trait in run.traits:
         trait, sex = _with_sex(run, trait, sex_apart)
-        if not (run.study.kinship or sex.size):
-            plain.append(trait)
-            continue
-        if plain:
+        has_models = bool(run.study.kinship or sex.size)
+        if plain and (has_models or len(plain) == _BATCH):
             yield replace(run, traits=plain)
             plain = []
-        yield _Models(run.alone(trait), sex).whitened()
+        if has_models:
+            yield _Models(run.alone(trait), sex).whitened()
+        else:
+            plain.append(trait)
     if plain:
         yield replace(run, traits=plain)
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from dspur.data.features import Features
 from dspur.kernels import scan
+from dspur.kernels.blocks import Array
 from dspur.kernels.scan import Top
 from dspur.study.marginals import Marginals
 from dspur.verdicts.null import NullDistribution
@@ -22,7 +23,11 @@ _LEADING = (
 
 
 def feature_table(
-    measured: Marginals, labels: pd.DataFrame, null: NullDistribution, genotypes: bool
+    measured: Marginals,
+    labels: pd.DataFrame,
+    null: NullDistribution,
+    genotypes: bool,
+    qvalues: Array | None = None,
 ) -> pd.DataFrame:
     """A row for each measured feature. `labels` are in the same order."""
     columns = {name: values.array for name, values in labels.items()}
@@ -40,6 +45,9 @@ def feature_table(
     }
     columns["pvalue_adjusted"] = np.max(list(adjusted.values()), axis=0)
     columns |= adjusted
+    if qvalues is not None:
+        # A false discovery rate is never above the chance of any false discovery.
+        columns["qvalue"] = np.minimum(qvalues, columns["pvalue_adjusted"])
     columns["significant"] = columns["pvalue_adjusted"] <= null.options["alpha"]
     return pd.DataFrame(columns)
 

@@ -12,7 +12,7 @@ from dspur.study.run import Run, on_scheduler, start
 from dspur.study.study import Study
 from dspur.verdicts.records import Tree, plain, versions
 from dspur.verdicts.results import Result
-from dspur.verdicts.several import Results, packaged
+from dspur.verdicts.several import Results, packaged, unpackaged
 
 if TYPE_CHECKING:
     from dspur.engine.store import Store
@@ -37,20 +37,18 @@ class Job(Generic[R]):
 
     def answer(self, compute: Callable[[Run], Iterable[R]]) -> R | Results[R]:
         """The stored results, or else those that `compute` gives for the traits of a run."""
-        results = self.stored
-        if not results:
-            with self.running() as run:
-                results = [result for each in mixed.whitened(run) for result in compute(each)]
-                self.keep(run, results)
-        return packaged(results, self.study.several)
+        if self.stored is not None:
+            return self.stored
+        with self.running() as run:
+            return self.keep(result for each in mixed.whitened(run) for result in compute(each))
 
     @cached_property
-    def stored(self) -> list[R]:
-        """The results of this very job, if the store has them. Another job's store is refused."""
+    def stored(self) -> R | Results[R] | None:
+        """The answer to this very job, if the store has it. Another job's store is refused."""
         if not (self._store and self._store.holds(self._identity, self.study.n_resamples)):
-            return []
-        trees, _ = self._store.results()
-        return [self.result_type.from_tree(tree) for tree in trees]
+            return None
+        trees, several = self._store.results()
+        return packaged(map(self.result_type.from_tree, trees), several)
 
     @contextmanager
     def running(self) -> Iterator[Run]:
@@ -58,14 +56,17 @@ class Job(Generic[R]):
         study = self.study
         with ExitStack() as stack:
             shards = stack.enter_context(on_scheduler(study))
-            if self._store and not self.stored:
+            if self._store and self.stored is None:
                 writing = self._store.open(self._identity, study.n_resamples, versions())
                 shards.runner.journal = stack.enter_context(writing)
             yield start(study, shards, self.settings | {"n_resamples": study.n_resamples})
 
-    def keep(self, run: Run, results: Sequence[R]) -> None:
+    def keep(self, results: Iterable[R]) -> R | Results[R]:
+        """The answer that the results make up, once it is in the store."""
+        answer = packaged(results, self.study.several)
         if self._store:
-            self._store.finish([result.tree() for result in results], self.study.several)
+            self._store.finish([result.tree() for result in unpackaged(answer)], self.study.several)
+        return answer
 
     @cached_property
     def _store(self) -> "Store | None":

@@ -15,6 +15,7 @@ from dspur.options.keywords import phrases
 from dspur.report import figures, page, text
 from dspur.report.figures import Plot
 from dspur.report.text import Line
+from dspur.study.outcomes import FAMILIES
 from dspur.verdicts.records import Record, Tree, plain
 
 if TYPE_CHECKING:
@@ -94,6 +95,11 @@ class Result:
         return page.fragment(self.summary())
 
     @property
+    def family(self) -> str:
+        """The model of the response: "gaussian", "binomial", "cox" or "multiclass"."""
+        return str(self.options.get("family", "gaussian"))
+
+    @property
     def n_tested(self) -> int:
         """The features that were not left out."""
         return self.n_features - sum(self.skipped.values())
@@ -126,12 +132,12 @@ class Result:
 
     def plot(self, kind: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the result with matplotlib, and return the axes. `kind` picks among its plots."""
-        plot, *_ = self._chosen_plots(kind)
+        plot, *_ = self.chosen_plots(kind)
         return figures.draw(plot, self.plot_title, ax)
 
     def figure(self, kind: str | None = None) -> "Figure":
         """A figure of all its plots, or of one, that needs no display."""
-        return figures.figure([(plot, self.plot_title) for plot in self._chosen_plots(kind)])
+        return figures.figure([(plot, self.plot_title) for plot in self.chosen_plots(kind)])
 
     @property
     def plot_title(self) -> str:
@@ -152,7 +158,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes as data that JSON can hold, with tables as lists of records."""
-        return {"kind": self.kind} | {
+        return {"kind": self.kind, "family": self.family} | {
             name: value.to_dict() if isinstance(value, Result) else plain(value)
             for name, value in self._attributes()
         }
@@ -193,7 +199,7 @@ class Result:
     def _attributes(self) -> Iterator[tuple[str, object]]:
         return ((item.name, getattr(self, item.name)) for item in fields(self))
 
-    def _chosen_plots(self, kind: str | None) -> list[Plot]:
+    def chosen_plots(self, kind: str | None) -> list[Plot]:
         plots = self.plots()
         if kind is None:
             return list(plots.values())
@@ -204,6 +210,8 @@ class Result:
     def _methods(self) -> Iterator[str]:
         yield f"We analysed {self.n_samples:,} samples and {self.n_features:,} features."
         yield self.aim()
+        if model := FAMILIES[self.family].methods:
+            yield model
         adjustments = list(phrases(self.options))
         if covariates := self.options.get("covariates"):
             adjustments.insert(0, f"projecting out {text.names(covariates, 30)}")

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
+import numpy as np
 import pandas as pd
 
 from dspur.kernels.blocks import Array
 from dspur.report.page import Section
 from dspur.report.text import Line
 from dspur.verdicts.checks import Check
+from dspur.verdicts.joint import Statistic
 from dspur.verdicts.null import NullDistribution
 from dspur.verdicts.records import Tree
 from dspur.verdicts.results import Result
-from dspur.verdicts.rule import INCONCLUSIVE
+from dspur.verdicts.rule import BEATS, CHANCE, INCONCLUSIVE
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -62,6 +64,7 @@ class Test(Checked):
     """
 
     __test__ = False  # for pytest, in projects that import it
+    verdicts: ClassVar[tuple[str, str]] = (BEATS, CHANCE)  # on either side of alpha
 
     verdict: str
     reasons: list[str]
@@ -69,6 +72,21 @@ class Test(Checked):
     pvalue_interval: list[float]
     pvalues: dict[str, float]
     pvalue_estimate: float | None = None
+
+    @property
+    def lead(self) -> str | int | None:
+        """The feature that stands for it in a table of several responses."""
+        return None
+
+    def statistic_of(self, method: str) -> Statistic:
+        """What its p-value under one null counts, for a test of several responses together."""
+        raise NotImplementedError
+
+    def _correlation_statistic(self, method: str, r: float) -> Statistic:
+        """On a scale where the upper tail is nearly exponential, whatever the sample size."""
+        squares = np.append(r, self.null.samples[method][:, -1]) ** 2
+        fits = -np.log1p(-np.minimum(squares, 1 - 1e-12))
+        return Statistic(fits[0], fits[1:], self.pvalues[method])
 
     def verdict_lines(self, heading: str = "Verdict") -> Iterator[str]:
         yield f"{heading}: {self.verdict} (p = {self.pvalue:.2g})"

@@ -28,6 +28,7 @@ from dspur.study.study import Study, prepare
 from dspur.verdicts.fdr import qvalues
 from dspur.verdicts.jobs import Job
 from dspur.verdicts.records import versions
+from dspur.verdicts.several import unpackaged
 
 
 @with_options
@@ -76,17 +77,16 @@ def cis_scan(
     windows = Windows.of(study, window)
     own = {"window": window, "fdr": fdr, "groups": grouped, "independent": bool(independent)}
     job = Job(study, CisScan, own, [windows.key])
-    results = job.stored
-    if file or not results:
+    answer = job.stored
+    if answer is None or file:
         with job.running() as run:
             genes = windows.genes(run)
             tables = Tables(study, windows, genes, grouped)
-            if not results:
-                results = [_scan(run, windows, genes, tables, fdr, independent)]
-                job.keep(run, results)
+            if answer is None:
+                answer = job.keep([_scan(run, windows, genes, tables, fdr, independent)])
             if file:
                 write_pairs(file, run, windows, genes, tables)
-    return results[0]
+    return unpackaged(answer)[0]
 
 
 def _require_fitting_nulls(study: Study, grouped: bool) -> None:

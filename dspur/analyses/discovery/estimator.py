@@ -12,6 +12,7 @@ from dspur.errors import InputError
 from dspur.kernels.blocks import Array
 from dspur.selection.inputs import DesignMixin, is_lazy
 from dspur.verdicts.rule import BEATS
+from dspur.verdicts.several import Results
 
 
 class ChanceSelector(DesignMixin, SelectorMixin, BaseEstimator):
@@ -46,7 +47,7 @@ class ChanceSelector(DesignMixin, SelectorMixin, BaseEstimator):
         self.result_ = result = discovery_test(
             design, y, covariates=covariates, rng=options.pop("random_state"), **options
         )
-        if isinstance(result, dict):
+        if isinstance(result, Results):
             raise InputError(f"A selector fits one response, and there are {len(result)}.")
         kept = result.steps["passes"] & (result.verdict == BEATS)
         self.support_ = np.sort(result.steps["column"][kept].to_numpy())

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from dspur.analyses.discovery.sizes import SizeTest
 from dspur.errors import counted
 from dspur.kernels.blocks import Array
 from dspur.report.figures import ACCENT, BAND, INK, Plot, correlation_path
@@ -14,6 +15,7 @@ from dspur.report.text import Line, names, with_interval
 from dspur.study.outcomes import FAMILIES, Outcome
 from dspur.study.searches import search_name
 from dspur.verdicts.features import for_page
+from dspur.verdicts.joint import Statistic
 from dspur.verdicts.rule import BEATS, INCONCLUSIVE
 from dspur.verdicts.tests import Test
 
@@ -68,6 +70,18 @@ class Discovery(Test, kind="discovery"):
     optimistic: bool = True
     curves: pd.DataFrame = field(default_factory=pd.DataFrame)
     classes: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @property
+    def lead(self) -> str | int | None:
+        return self.selected[0] if self.size else None
+
+    def statistic_of(self, method: str) -> Statistic:
+        if self.options.get("prespecified"):
+            return self._correlation_statistic(method, self.correlation)
+        path = self.path if self.size else np.zeros(1)
+        at_every_size = np.pad(path, (0, self.null.max_size - len(path)), "edge")
+        test = SizeTest.of(self.null.samples[method], at_every_size)
+        return Statistic(test.standardised(path).max(), test.replicates, self.pvalues[method])
 
     def findings(self) -> Iterator[Line]:
         yield from self.verdict_lines()

@@ -13,6 +13,7 @@ from dspur.report.figures import Plot
 from dspur.report.skyline import skyline
 from dspur.report.text import Line, names, with_interval
 from dspur.verdicts.features import for_page
+from dspur.verdicts.joint import Statistic
 from dspur.verdicts.tests import Test
 
 if TYPE_CHECKING:
@@ -47,6 +48,15 @@ class Exogeneity(Test, kind="exogeneity"):
     culprits: list[str | int]
     leaders: pd.DataFrame
     peaks: pd.DataFrame
+
+    verdicts = ("rejected", "not rejected")
+
+    @property
+    def lead(self) -> str | int | None:
+        return self.leaders["feature"].iloc[0]
+
+    def statistic_of(self, method: str) -> Statistic:
+        return self._correlation_statistic(method, self.leaders["correlation"].iloc[0])
 
     def findings(self) -> Iterator[Line]:
         yield from self.verdict_lines("Verdict on exogeneity")

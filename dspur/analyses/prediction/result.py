@@ -12,6 +12,7 @@ from dspur.kernels.blocks import Array
 from dspur.report.figures import INK, Plot
 from dspur.report.text import Line, percent, with_interval
 from dspur.verdicts import montecarlo
+from dspur.verdicts.joint import Statistic
 from dspur.verdicts.null import NullDistribution
 from dspur.verdicts.tests import Test
 
@@ -39,6 +40,9 @@ class ScoreNull(NullDistribution, kind="score_null"):
     def tail_pvalue(self, r: float, size: int = 1) -> float:
         """No tail is fitted to scores, so this is `pvalue`."""
         return float(self.pvalue(r, size))
+
+    def statistic_of(self, method: str) -> Statistic:
+        return Statistic(self.score, self.null.samples[method][:, 0], self.pvalues[method])
 
     def findings(self) -> Iterator[Line]:
         alpha = self.options["alpha"]
@@ -87,6 +91,9 @@ class Prediction(Test, kind="prediction"):
     threshold: float
     threshold_interval: list[float]
     folds: str
+
+    def statistic_of(self, method: str) -> Statistic:
+        return Statistic(self.score, self.null.samples[method][:, 0], self.pvalues[method])
 
     def findings(self) -> Iterator[Line]:
         yield from self.verdict_lines()

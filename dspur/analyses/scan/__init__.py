@@ -1,12 +1,16 @@
 """Single features against a response, with the study's own family-wise threshold."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Unpack
 
 from dspur.analyses.scan.export import Export
-from dspur.analyses.scan.hits import Maxima, hit_table, scan_traits
+from dspur.analyses.scan.hits import hit_table
 from dspur.analyses.scan.loci import Clumping
+from dspur.analyses.scan.maxima import Maxima, scan_traits
 from dspur.analyses.scan.result import AssociationScan
+from dspur.analyses.scan.second_wild import given_the_lead
+from dspur.kernels.scan import Top
 from dspur.options.keywords import with_options
 from dspur.options.option import whole
 from dspur.options.sets import ScanOptions
@@ -22,7 +26,7 @@ from dspur.verdicts.features import peak_table
 from dspur.verdicts.jobs import Job
 from dspur.verdicts.replicates import null_of
 from dspur.verdicts.rule import BEATS, CHANCE, Answer, Evidence, decide
-from dspur.verdicts.several import Results, packaged
+from dspur.verdicts.several import Results, unpackaged
 
 RESAMPLES = 4999
 MIN_MAC = 20
@@ -65,36 +69,39 @@ def association_scan(
     top = min(whole("top", top, 1, 10**7), study.design.shape[1])
     destination = Export.of(export, export_format, study, y)
     job = Job(study, AssociationScan, {"top": top, "clump_kb": clump_kb, "clump_r2": clump_r2})
-    results = job.stored
-    if destination or not results:
+    answer = job.stored
+    if answer is None or destination:
         with job.running() as run:
             runs: Iterable[Run] = mixed.whitened(run, sex_apart=True)
             if destination:  # it needs each trait's models again
                 runs = list(runs)
-            if not results:
-                results = [result for each in runs for result in _scan(each, top, clumping)]
-                job.keep(run, results)
+            if answer is None:
+                answer = job.keep(result for each in runs for result in _scan(each, top, clumping))
             if destination:
-                destination.write(runs, results)
-    return packaged(results, study.several)
+                destination.write(runs, unpackaged(answer))
+    return answer
 
 
 def _scan(run: Run, top: int, clumping: Clumping) -> Iterator[AssociationScan]:
     checker = Checker(run)
-    for trait, maxima in zip(run.traits, scan_traits(run, top), strict=True):
-        yield _judge(run, trait, maxima, checker, clumping)
+    for trait, (profile, maxima) in zip(run.traits, scan_traits(run, top), strict=True):
+        yield _judge(run, trait, profile, maxima, checker, clumping)
 
 
 def _judge(
-    run: Run, trait: Trait, maxima: Maxima, checker: Checker, clumping: Clumping
+    run: Run, trait: Trait, profile: Top, maxima: list[Maxima], checker: Checker, clumping: Clumping
 ) -> AssociationScan:
     study, alpha = run.study, run.study.alpha
-    null = null_of(run, trait, maxima.replicates, maxima.profile.fates)
-    hits = hit_table(run, trait, maxima, null)
-    leading = hits["column"].to_numpy()
+    null = null_of(run, trait, [each.best for each in maxima], profile.fates)
+    leaders = marginals.exact(run, trait, profile.columns[profile.columns >= 0]).ranked()
+    leading = leaders.position
     refuse_copy(run, trait, leading)
     contrast = marginals.strongest_contrast(run, trait, leading[0])
-    evidence = Evidence.of(null, abs(hits["correlation"].iloc[0]))
+    evidence = Evidence.of(null, abs(leaders.correlation[0]))
+    if evidence.pvalue <= alpha:
+        null, maxima = given_the_lead(run, trait, leaders, null, maxima)
+        evidence = replace(evidence, null=null)
+    hits = hit_table(run, trait, leaders, null, maxima)
     count = int(hits["significant"].sum())
     tables = clumping.tables(run, trait, hits)
     null.notes += clumping.advice(run, trait, tables["loci"])
@@ -114,8 +121,8 @@ def _judge(
         threshold_interval=null.quantile_interval(1 - alpha),
         threshold_pvalue=float(null.nominal_pvalue(threshold)),
         bonferroni=alpha / (null.n_tested * len(trait.contrasts)),
-        peaks=peak_table(maxima.profile, study.design.labels),
-        histogram=maxima.profile.histogram,
+        peaks=peak_table(profile, study.design.labels),
+        histogram=profile.histogram,
         envelope=checker.envelope(contrast),
         **tables,
         **verdict,

@@ -14,6 +14,7 @@ from dspur.report.figures import Plot
 from dspur.report.text import Line, scientific, with_interval
 from dspur.study.sex import ADJUSTED_ALL, ADJUSTED_APART
 from dspur.verdicts.features import for_page
+from dspur.verdicts.joint import Statistic
 from dspur.verdicts.tests import Test
 
 _SHOWN = (
@@ -71,6 +72,12 @@ class AssociationScan(Test, kind="scan"):
         ranks = np.append(0, np.cumsum(self.histogram))
         median = np.interp(ranks[-1] / 2, ranks, levels)
         return float(chdtri(1, self.null.nominal_pvalue(median)) / chdtri(1, 0.5))
+
+    def lead(self) -> str | int | None:
+        return self.hits["feature"].iloc[0]
+
+    def statistic_of(self, method: str) -> Statistic:
+        return self._correlation_statistic(method, self.hits["correlation"].iloc[0])
 
     def findings(self) -> Iterator[Line]:
         yield from self.verdict_lines()

@@ -41,7 +41,7 @@ def null(design: tuple[str, ...], r: float | None, **given: Any) -> None:
         result = dspur.planning_null(**_planned(design, given))
     if r is None:
         output.show(result)
-    elif isinstance(result, dict):
+    elif isinstance(result, dspur.Results):
         raise InputError("--r is the fit to one response. Pick it with --column.")
     else:
         output.show(ReportedFit.of(result, r))
