@@ -24,6 +24,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import dspur
 from dspur import InputError
+from dspur.study import gram
 
 
 def predict(X, y, estimator=None, **options):
@@ -169,6 +170,24 @@ def test_a_store_keeps_the_refits_and_the_result(study, tmp_path):
     assert str(dspur.load(tmp_path / "run")) == str(result)
     with pytest.raises(InputError):
         predict(*study, n_resamples=30, cv=3, **options)
+
+
+def test_an_interrupted_gram_matrix_resumes(diffuse, tmp_path, monkeypatch):
+    whole, stripe, calls = predict(*diffuse), gram._stripe, []
+
+    def failing(*arguments):
+        calls.append(1)
+        if len(calls) == 4:
+            raise KeyboardInterrupt
+        return stripe(*arguments)
+
+    monkeypatch.setattr(gram, "_stripe", failing)
+    monkeypatch.setattr(gram, "_TASK_PRODUCTS", 112 * 100**2)
+    monkeypatch.setattr(gram, "_CHECKPOINT_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        predict(*diffuse, store=tmp_path / "run")
+    assert_same(predict(*diffuse, store=tmp_path / "run").to_dict(), whole.to_dict())
+    assert len(calls) < 4 + 6  # which starting again would take
 
 
 def test_the_command_and_its_report(study, cli, tmp_path):

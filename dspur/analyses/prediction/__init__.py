@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Unpack
 
+import numpy as np
+
 from dspur.analyses.prediction.folds import Samples, make_splits
 from dspur.analyses.prediction.result import TIE, Prediction, ScoreNull
 from dspur.analyses.prediction.ridge import Grams
@@ -137,11 +139,9 @@ def _judge(
     # The checks look at the best single feature, of the class that has the best.
     contrasts = validation.trait.contrasts
     (tops,) = run.scan([[Request(contrast.observed) for contrast in contrasts]], "Scanning")
-    best, trait = max(
-        zip(tops, contrasts, strict=True), key=lambda pair: pair[0].correlations.max()
-    )
+    strongest = int(np.argmax([top.correlations.max() for top in tops]))
+    best, trait = tops[strongest], contrasts[strongest]
     record = record_of(run, validation.trait, best.fates)
-    score = validation.score
     leading = best.columns[best.columns >= 0]
     refuse_copy(run, trait, leading)
     if procedure:
@@ -149,7 +149,7 @@ def _judge(
     else:
         observed, replicates = validation.with_ridge(run, grams.of(trait.layout))
     samples = {method: scores[:, None] for method, scores in replicates.items()}
-    null = ScoreNull(samples=samples, scoring=score.name, **record)
+    null = ScoreNull(samples=samples, scoring=validation.score.name, **record)
     pvalues = {method: float(p) for method, p in null.pvalues(observed).items()}
     unbeaten = [method for method, scores in samples.items() if _tops(observed, scores)]
     checks = [c for c in checker.check(trait, leading, pvalues) if c.name != diffuse.NAME]
@@ -158,13 +158,13 @@ def _judge(
         trait,
         Evidence(null, pvalues, unbeaten),
         checks,
-        significant=Answer(BEATS, _BEATS if observed > score.chance else _OVERFITS),
+        significant=Answer(BEATS, _BEATS if observed > validation.score.chance else _OVERFITS),
         otherwise=Answer(CHANCE, _CHANCE),
     )
     level = 1 - run.study.alpha
     return Prediction(
         score=observed,
-        scoring=score.name,
+        scoring=validation.score.name,
         threshold=null.quantile(level),
         threshold_interval=null.quantile_interval(level),
         folds=validation.splits.description,

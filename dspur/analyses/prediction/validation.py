@@ -68,7 +68,7 @@ class Validation:
         refitter = Refitter(procedure, self.target, self.folds, self.score)
         matrix = procedure.hold_matrix(run, self.trait)
         observed = call(run.runner, Refitter.tallies, refitter, matrix)
-        key = self.score.name, self.splits.key
+        key = self.trait.outcome.key, self.score.name, self.splits.key
         tallies = {
             null.name: procedure.refit(run, null, replicate_tallies, refitter, matrix, key=key)
             for null in self._nulls(run)
