@@ -41,7 +41,7 @@ def outcome(rng, family, risk):
     return np.minimum(times, ends), {"event": times < ends}
 
 
-def confounded(family, covariate, clustered, estimator=None):
+def confounded(family, covariate, clustered, estimator=None, **settings):
     """Noise, perhaps with a strong covariate and clusters of four, that the features share."""
 
     def draw(rng):
@@ -54,7 +54,7 @@ def confounded(family, covariate, clustered, estimator=None):
             X = X + rng.standard_normal((N // 4, P))[clusters]
             risk = risk + 1.5 * rng.standard_normal(N // 4)[clusters]
         y, more = outcome(rng, family, risk)
-        return predict(rng, X, y, estimator, **options, **more)
+        return predict(rng, X, y, estimator, **options, **more, **settings)
 
     return draw
 
@@ -93,9 +93,9 @@ STUDIES = {
     "noise: of unequal size, like the rows": (400, unequal_noise),
     "noise: AR(0.8) series, lag=1": (400, series),
     "noise: the best 50 of 2,000 features": (100, screened),
-    "noise: cases, covariate and clusters, GaussianNB": (
-        100,
-        confounded("cases", 1, 1, GaussianNB()),
+    "noise: cases, covariate and clusters, GaussianNB at 19 replicates": (
+        400,
+        confounded("cases", 1, 1, GaussianNB(), n_resamples=19),
     ),
     "signal: 500 of 2,500 shifted by 0.25, 100 samples": (100, shifted),
 }

@@ -15,6 +15,7 @@ from sklearn.linear_model import (
     LogisticRegression,
     PoissonRegressor,
     Ridge,
+    RidgeClassifier,
     RidgeCV,
 )
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
@@ -129,6 +130,13 @@ def test_a_classifier_takes_numbers_as_classes(rng):
     X = rng.standard_normal((90, 6))
     result = predict(X, 2 + X[:, :3].argmax(axis=1), GaussianNB())
     assert (result.verdict, result.scoring) == ("beats chance", "balanced_accuracy")
+    margins = predict(X, X[:, :3].argmax(axis=1), RidgeClassifier(), scoring="roc_auc", cv=2)
+    assert margins.score > 0.95
+
+
+def test_a_model_that_learns_nothing_ties_with_every_replicate(study):
+    result = predict(*study, Lasso(99))
+    assert (result.verdict, result.pvalue) == ("chance", 1)
 
 
 def test_a_model_that_overfits_is_told_so(study):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dspur.analyses.prediction.folds import Fold
-from dspur.analyses.prediction.scores import BalancedAccuracy, HeldOut, Score, Scorer
+from dspur.analyses.prediction.scores import AUC, BalancedAccuracy, HeldOut, Score, Scorer
 from dspur.analyses.prediction.targets import Target
 from dspur.analyses.refitting import Matrix, Procedure
 from dspur.kernels.blocks import Array
@@ -70,12 +70,12 @@ class Refitter:
         """How strongly a classifier predicts each class, as rows like those of the responses."""
         n_columns = self.observed.responses.shape[1]
         strengths = np.zeros((max(n_columns, 2), X.shape[0]))
-        ranks = n_columns == 1 and self.score.name != "r2" and hasattr(fit, "decision_function")
-        if isinstance(self.score, BalancedAccuracy):
-            strengths[fit.predict(X), np.arange(X.shape[0])] = 1
-        elif ranks:
-            strengths[1] = np.ravel(fit.decision_function(X))
-        elif hasattr(fit, "predict_proba"):
+        has_margins = hasattr(fit, "decision_function") and isinstance(self.score, AUC)
+        has_odds = hasattr(fit, "predict_proba") and not isinstance(self.score, BalancedAccuracy)
+        if has_margins and (n_columns == 1 or not has_odds):
+            margins = np.atleast_2d(fit.decision_function(X).T)  # of two classes, the second's
+            strengths[fit.classes_[-len(margins) :]] = margins
+        elif has_odds:
             strengths[fit.classes_] = fit.predict_proba(X).T
         else:
             strengths[fit.predict(X), np.arange(X.shape[0])] = 1

@@ -34,7 +34,8 @@ class ScoreNull(NullDistribution, kind="score_null"):
 
     def pvalues(self, r: ArrayLike, size: int = 1) -> dict[str, Array]:
         """Each null's probability of a score at least as large as `r`."""
-        observed = np.asarray(r) - TIE * np.abs(r)
+        scale = 1 if self.scoring in SCORES else np.abs(r)  # a scorer's may be in the data's units
+        observed = np.asarray(r) - TIE * scale
         return {name: montecarlo.pvalue(null, observed) for name, null in self._at(size).items()}
 
     def tail_pvalue(self, r: float, size: int = 1) -> float:
