@@ -114,6 +114,8 @@ class Result:
         if self.skipped:
             counts = (f"{count:,} {_SKIPPED.get(why, why)}" for why, count in self.skipped.items())
             line += f" (left out: {', '.join(counts)})"
+        if self.plot_title:
+            line += f", against {self.plot_title!r}"
         if covariates := self.options.get("covariates"):
             line += f", given {text.names(covariates)}"
         if replicates := self.replicates():

@@ -55,7 +55,7 @@ def test_hits_have_log_odds_ratios_and_gaussian_keeps_the_slope(sm, cohort):
     result = scan(X.assign(g5=X["g5"].mask(X.index < 40)), table["ill"], **options)
     hits = result.hits.set_index("feature")
     theirs = sm.Logit(table["ill"].values, sm.add_constant(adjusted(table, X["g1"]))).fit(disp=0)
-    assert result.options["family"] == "binomial"
+    assert result.family == "binomial"
     assert set(hits.index[hits["significant"]]) == {"g1", "g2"}
     ours = hits.loc["g1", ["beta", "se", "pvalue"]].to_numpy(float)
     np.testing.assert_allclose(ours, [theirs.params[-1], theirs.bse[-1], theirs.pvalues[-1]], 1e-3)
@@ -91,7 +91,7 @@ def test_every_way_to_give_a_survival_time(cohort):
         scan(whole, "days", event="died"),
     ]
     for result in results:
-        assert result.options["family"] == "cox"
+        assert result.family == "cox"
         pd.testing.assert_series_equal(result.hits["beta"], results[0].hits["beta"])
 
 
@@ -152,6 +152,7 @@ def test_a_check_refits_its_supported_features(sm, cohort):
     np.testing.assert_allclose(model[["low", "high"]], full.conf_int()[2:], 1e-4)
     assert result.deviance_gained == pytest.approx(2 * (full.llf - null.llf))
     assert result.optimistic and "optimistic" in str(result)
+    assert "against 'ill'" in str(result) and "logistic model" in result.methods()
     # The last step tests the score residuals of the model before it.
     left = sm.OLS(X["g9"], base.join(X[result.supported])).fit().resid
     assert result.steps["correlation"][2] == pytest.approx(
@@ -196,7 +197,7 @@ def test_classes_share_their_replicates_and_one_threshold(cohort):
     X, table = cohort
     joint = dspur.null_distribution(X, table["type"], max_size=2, **QUICK)
     apart = [dspur.null_distribution(X, table["type"] == c, max_size=2, **QUICK) for c in "abc"]
-    assert joint.options["family"] == "multiclass"
+    assert joint.family == "multiclass"
     for method, samples in joint.samples.items():
         np.testing.assert_allclose(samples, np.max([n.samples[method] for n in apart], axis=0))
 
@@ -234,7 +235,7 @@ def test_whole_numbers_stay_a_quantity_with_a_note(cohort):
     X, table = cohort
     codes = table["type"].map({"a": 1, "b": 2, "c": 3})
     result = dspur.null_distribution(X, codes, **QUICK)
-    assert result.options["family"] == "gaussian" and "'multiclass'" in result.notes[-1]
+    assert result.family == "gaussian" and "'multiclass'" in result.notes[-1]
     assert not dspur.null_distribution(X, codes, family="gaussian", **QUICK).notes
 
 
