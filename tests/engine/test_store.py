@@ -136,12 +136,20 @@ def test_plain_zarr_reads_a_store(study, tmp_path):
     np.testing.assert_array_equal(hits["beta"], result.hits["beta"])
 
 
-def test_version_1_stores_open(tmp_path):
-    shutil.unpack_archive(FIXTURES / "format-1.zip", tmp_path)
+def known_part(found, stored):
+    """Without the fields that later releases added."""
+    if isinstance(stored, dict):
+        return {key: known_part(found[key], value) for key, value in stored.items()}
+    return found
+
+
+@pytest.mark.parametrize("fixture", ["format-1.zip", "format-2.zip"])
+def test_stores_of_every_format_open(tmp_path, fixture):
+    shutil.unpack_archive(FIXTURES / fixture, tmp_path)
     known = json.loads((tmp_path / "expected.json").read_text())
     for name, stored in known["results"].items():
         result = dspur.load(tmp_path / name)
-        assert {key: result.to_dict()[key] for key in stored} == stored
+        assert known_part(result.to_dict(), stored) == stored
         assert "Methods" in result.to_html()
     for name, stored in known["designs"].items():
         design = dspur.open(tmp_path / name)
