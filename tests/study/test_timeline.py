@@ -104,6 +104,6 @@ def test_a_panel_takes_its_dates_and_units_from_the_response_table(rng):
     table = y.reset_index().assign(sample=[f"s{i}" for i in range(60)])
     values = X.loc[y.index].to_numpy()
     labelled = pd.DataFrame(values, pd.Index(table["sample"]))
-    for design, response in ((labelled, table),):
+    for design, response in ((labelled, table), (values, table.drop(columns="sample"))):
         result = dspur.association_scan(design, response, column="y", lag=1, own_lags=0, rng=1)
         assert result.n_samples == 54 and result.hits["correlation"][0] == pytest.approx(1)
