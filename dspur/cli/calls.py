@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
+import dspur
 from dspur.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,21 +24,42 @@ class Output:
     as_json: bool
     plot: str | None
     plot_kind: str | None
+    table: str | None
 
     @classmethod
     def taken_from(cls, flags: Flags) -> "Output":
-        output = cls(flags.pop("as_json"), flags.pop("plot"), flags.pop("plot_kind"))
+        output = cls(
+            flags.pop("as_json"), flags.pop("plot"), flags.pop("plot_kind"), flags.pop("table")
+        )
         if output.plot_kind and not output.plot:
             raise InputError("--plot-kind needs a file to draw to: --plot FILE.")
+        if output.table:
+            from dspur.data import exporting
+            from dspur.data.files import File
+
+            named = click.get_current_context().params | {"table": None}
+            values = [each for value in named.values() for each in _as_tuple(value)]
+            inputs = [File.at(value) for value in values if isinstance(value, str | File)]
+            exporting.require_writable(File.at(output.table), inputs)
         return output
 
     def show(self, result: "Result | Results[Any]") -> None:
         click.echo(json.dumps(result.to_dict(), allow_nan=False) if self.as_json else str(result))
-        self.draw(result)
-
-    def draw(self, result: "Result | Results[Any]") -> None:
         if self.plot:
             result.figure(self.plot_kind).savefig(self.plot, dpi=150)
+        if self.table:
+            from dspur.data import exporting
+            from dspur.data.files import File
+
+            if not isinstance(result, dspur.Results) or not hasattr(result, "table"):
+                raise InputError("--table is for a test of several responses.")
+            exporting.write(
+                File.at(self.table), [result.table.astype({"response": str, "feature": str})]
+            )
+
+
+def _as_tuple(value: object) -> tuple[object, ...]:
+    return value if isinstance(value, tuple) else (value,)
 
 
 def answer(function: Callable[..., Any], design: tuple[str, ...], flags: Flags) -> None:

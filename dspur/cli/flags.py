@@ -57,6 +57,7 @@ output = group(
         "--plot", metavar="FILE", callback=ending(".png", ".pdf", ".svg"), help="Draw the result."
     ),
     click.option("--plot-kind", metavar="KIND", type=str.lower, help="Draw only this plot."),
+    click.option("--table", metavar="FILE", help="Write the table of several responses."),
     click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
 )
 # What the command line has beside an option, for lack of Python's objects.

@@ -85,10 +85,13 @@ class Runner:
                 self.bar.update()
 
         options = {"callbacks": [(None, None, None, after_task, None)]} if keys else {}
-        # A plain graph skips Dask's optimisers, which would cost more than small jobs.
-        layers = {name: layer for task in tasks for name, layer in task.dask.layers.items()}
-        graph = {key: node for layer in layers.values() for key, node in layer.items()}
-        return list(self.get(graph, [task.key for task in tasks], **options))
+        return list(self.get(_graph(tasks), [task.key for task in tasks], **options))
+
+    def read(self, node: Delayed) -> Any:
+        """The result of a short chain of tasks, which is not worth handing to another thread."""
+        if self.cluster:
+            return self.compute([node])[0]
+        return dask.local.get_sync(_graph([node]), node.key)
 
     def graphs(self, label: str, total: int, each: int = 1, most: int = 0) -> Iterator[slice]:
         """Split `total` units of `each` tasks into small graphs, short ones if journalled."""
@@ -123,6 +126,12 @@ class Runner:
                 yield
         finally:
             self.bar = None
+
+
+def _graph(tasks: Sequence[Delayed]) -> dict[Any, Any]:
+    """A plain graph skips Dask's optimisers, which would cost more than small jobs."""
+    layers = {name: layer for task in tasks for name, layer in task.dask.layers.items()}
+    return {key: node for layer in layers.values() for key, node in layer.items()}
 
 
 def share(value: object) -> Delayed:

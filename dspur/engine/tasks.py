@@ -93,8 +93,8 @@ def hold(runner: Runner, function: Callable[..., Any], *shared: object) -> Node:
 
 def read_block(shards: Shards, columns: Array) -> Block:
     """Some columns, which must rise, as the design stores them."""
-    (block,) = shards.runner.compute([shards.take(columns)])
-    return block
+    runner, node = shards.runner, shards.take(columns)
+    return runner.read(node) if len(shards.nodes) == 1 else runner.compute([node])[0]
 
 
 def gather(shards: Shards, layout: Layout, columns: Array) -> Array:

@@ -67,6 +67,8 @@ def merge(tops: Sequence[Top]) -> Top:
 
 def stack(tops: Sequence[Top]) -> Top:
     """Combine the results of different replicates on the same columns."""
+    if len(tops) == 1:
+        return tops[0]
     keys = np.concatenate([top.keys for top in tops])
     lengths = np.concatenate([top.lengths for top in tops])
     return Top(keys, lengths, tops[0].fates, tops[0].peaks, tops[0].histogram)

@@ -5,6 +5,7 @@ Of several classes, each feature is measured against the one that it separates b
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import islice
 
 import numpy as np
 
@@ -57,14 +58,23 @@ _ARRAYS = [field.name for field in fields(Marginals) if field.name != "effects"]
 
 def exact(run: Run, trait: Trait, positions: Array) -> Marginals:
     """Some columns that the scan uses, in rising order, measured in float64."""
-    shards, runner = run.shards, run.runner
-    for_memory = len(positions) * shards.column_bytes * 4 // runner.budget + 1
-    n_tasks = max(for_memory, runner.task_count(len(positions) * shards.n * 1e-8))
-    items = [
-        (part, shards.take(part), run.unwhitened and run.unwhitened.shards.take(part))
-        for part in np.array_split(np.sort(positions), min(n_tasks, max(len(positions), 1)))
-    ]
-    return Marginals.concatenate(list(map_items(runner, "Measuring", _exact, items, trait)))
+    return exact_for_each(run.alone(trait), [positions])[0]
+
+
+def exact_for_each(run: Run, positions: Sequence[Array]) -> list[Marginals]:
+    """As `exact`, with other columns for each of the run's traits, in one graph."""
+    shards, runner, unwhitened = run.shards, run.runner, run.unwhitened
+    items, counts = [], []
+    for trait, own in zip(run.traits, positions, strict=True):
+        for_memory = len(own) * shards.column_bytes * 4 // runner.budget + 1
+        n_tasks = max(for_memory, runner.task_count(len(own) * shards.n * 1e-8))
+        counts.append(min(n_tasks, max(len(own), 1)))
+        for part in np.array_split(np.sort(own), counts[-1]):
+            items.append(
+                (part, shards.take(part), unwhitened and unwhitened.shards.take(part), trait)
+            )
+    parts = iter(list(map_items(runner, "Measuring", _exact, items)))
+    return [Marginals.concatenate(list(islice(parts, count))) for count in counts]
 
 
 def everything(run: Run, trait: Trait, label: str, effects: bool = False) -> Iterator[Marginals]:

@@ -5,9 +5,8 @@ import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dspur.engine.certifying import ExactFitter, require_room
-from dspur.engine.fitting import Fitter
 from dspur.engine.shards import Shards
+from dspur.engine.subsets import ExactFitter, Fitter, require_room
 from dspur.errors import InputError, option
 from dspur.study.study import Study
 

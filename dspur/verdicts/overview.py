@@ -40,8 +40,8 @@ class Overview:
         own, joint, fdr = (table[["pvalue", "pvalue_adjusted", "qvalue"]] <= alpha).sum()
         yield (
             f"{own:,} pass at {alpha:g} by themselves, where noise would give about "
-            f"{alpha * len(table):,.1f}; {joint:,} pass allowing for all the responses, and {fdr:,} "
-            "at that false discovery rate."
+            f"{alpha * len(table):,.1f}; {joint:,} pass allowing for all the responses, and "
+            f"{fdr:,} at that false discovery rate."
         )
         if doubtful := int((table["verdict"] == INCONCLUSIVE).sum()):
             yield f"Inconclusive: {counted(doubtful, 'response')}. Each one's own result says why."

@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from dspur.engine.fitting import Fits
+from dspur.engine.subsets import Fits
 from dspur.engine.waves import Request
 from dspur.errors import counted
 from dspur.kernels.blocks import Array

@@ -83,17 +83,25 @@ def association_scan(
 
 
 def _scan(run: Run, top: int, clumping: Clumping) -> Iterator[AssociationScan]:
+    scanned = list(scan_traits(run, top))
+    tops = [profile.columns[profile.columns >= 0] for profile, _ in scanned]
+    measured = marginals.exact_for_each(run, tops)
     checker = Checker(run)
-    for trait, (profile, maxima) in zip(run.traits, scan_traits(run, top), strict=True):
-        yield _judge(run, trait, profile, maxima, checker, clumping)
+    for trait, (profile, maxima), leaders in zip(run.traits, scanned, measured, strict=True):
+        yield _judge(run, trait, profile, maxima, leaders.ranked(), checker, clumping)
 
 
 def _judge(
-    run: Run, trait: Trait, profile: Top, maxima: list[Maxima], checker: Checker, clumping: Clumping
+    run: Run,
+    trait: Trait,
+    profile: Top,
+    maxima: list[Maxima],
+    leaders: marginals.Marginals,
+    checker: Checker,
+    clumping: Clumping,
 ) -> AssociationScan:
     study, alpha = run.study, run.study.alpha
     null = null_of(run, trait, [each.best for each in maxima], profile.fates)
-    leaders = marginals.exact(run, trait, profile.columns[profile.columns >= 0]).ranked()
     leading = leaders.position
     refuse_copy(run, trait, leading)
     contrast = marginals.strongest_contrast(run, trait, leading[0])

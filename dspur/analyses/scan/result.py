@@ -73,6 +73,7 @@ class AssociationScan(Test, kind="scan"):
         median = np.interp(ranks[-1] / 2, ranks, levels)
         return float(chdtri(1, self.null.nominal_pvalue(median)) / chdtri(1, 0.5))
 
+    @property
     def lead(self) -> str | int | None:
         return self.hits["feature"].iloc[0]
 
