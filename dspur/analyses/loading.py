@@ -5,6 +5,7 @@ from typing import Any
 
 from dspur.engine.store import Store
 from dspur.options.shared import Location
+from dspur.verdicts.records import Tree
 from dspur.verdicts.results import Result
 from dspur.verdicts.several import packaged
 
@@ -12,6 +13,10 @@ from dspur.verdicts.several import packaged
 def load(store: Location) -> Any:
     """Read the result, or the mapping of results by response, that a run left in `store`."""
     trees, several = Store(store).results()
-    kind = trees[0]["kind"]
+    return packaged(map(_result, trees), several)
+
+
+def _result(tree: Tree) -> Result:
+    kind = tree["kind"]
     import_module("dspur.theory.diagnosis" if kind == "diagnosis" else f"dspur.analyses.{kind}")
-    return packaged(map(Result.kinds[kind].from_tree, trees), several)
+    return Result.kinds[kind].from_tree(tree)

@@ -1,7 +1,7 @@
 """The Zarr store of a run: what job it is, its checkpoints, and its results once it has them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import zarr
@@ -112,13 +112,13 @@ class Store:
                     self.journal.write()
                 raise
 
-    def finish(self, results: list[Tree], several: bool) -> None:
+    def finish(self, results: Iterable[Tree], count: int, several: bool) -> None:
         self.journal.tidy()
         with self._writing():
             self.root.attrs["dspur"] = self.unfinished
             del self.root["results"]
             del self.root["stacked"]
-            is_stacked = len(results) > _MOST_APART
+            is_stacked = count > _MOST_APART
             if is_stacked:
                 trees.write_stacked(self.root.create_group("stacked"), results)
             else:
@@ -126,14 +126,14 @@ class Store:
             self.lease.check()
             done = {
                 "complete": True,
-                "count": len(results),
+                "count": count,
                 "several": several,
                 "stacked": is_stacked,
             }
             self.about = self.unfinished | done
             self.root.attrs["dspur"] = self.about
 
-    def results(self) -> tuple[list[Tree], bool]:
+    def results(self) -> tuple[Iterator[Tree], bool]:
         """The stored results, and whether they are a mapping by response."""
         if self.about is None:
             raise InputError(f"There is no store at {self.file}.")
@@ -141,15 +141,17 @@ class Store:
             raise InputError(
                 f"The run in {self.file} is unfinished. Repeat the command that began it to resume."
             )
+        return self._trees(self.about), self.about["several"]
+
+    def _trees(self, about: Tree) -> Iterator[Tree]:
         try:
             root = zarr.open_group(self.file.url, mode="r")
-            if self.about.get("stacked"):
-                found = trees.read_stacked(root["stacked"])
+            if about.get("stacked"):
+                yield from trees.read_stacked(root["stacked"])
             else:
-                found = trees.read_apart(root["results"], self.about["count"])
+                yield from trees.read_apart(root["results"], about["count"])
         except (KeyError, FileNotFoundError, json.JSONDecodeError) as error:
             raise InputError(f"{self.file} is damaged: part of it is missing ({error}).") from None
-        return found, self.about["several"]
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

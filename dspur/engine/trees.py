@@ -6,8 +6,7 @@ of files does not grow with the number of results.
 
 import json
 import math
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
@@ -70,7 +69,7 @@ def _tree(path: str, node_at: Callable[[str], Any]) -> Any:
     return small | {key: _tree(_join(path, key), node_at) for key in node["members"]}
 
 
-def write_apart(parent: zarr.Group, trees: Sequence[Tree]) -> None:
+def write_apart(parent: zarr.Group, trees: Iterable[Tree]) -> None:
     nodes = _Nodes()
     for number, tree in enumerate(trees):
         nodes.add(str(number), tree)
@@ -105,48 +104,89 @@ def read_apart(parent: Any, count: int) -> list[Tree]:
     return trees
 
 
-def write_stacked(parent: zarr.Group, trees: Sequence[Tree]) -> None:
-    stacks: dict[str, list[Array]] = defaultdict(list)
-    lengths: dict[str, int] = defaultdict(int)
-    dtypes: dict[str, np.dtype[Any]] = {}
-    records = []
+class _StackWriter:
+    """An array that grows a chunk at a time, so that all the results are never in memory."""
+
+    def __init__(self, group: zarr.Group, name: str, dtype: np.dtype[Any]) -> None:
+        self.group = group
+        self.name = name
+        self.dtype = dtype
+        self.length = 0
+        self._held: list[Array] = []
+        self._array: Any = None
+
+    def append(self, values: Array) -> None:
+        self._held.append(values.ravel())
+        self.length += values.size
+        if self.length - self._written >= _STACK_CHUNK:
+            self._write(self.length // _STACK_CHUNK * _STACK_CHUNK)
+
+    def close(self) -> None:
+        self._write(self.length)
+
+    @property
+    def _written(self) -> int:
+        return 0 if self._array is None else int(self._array.shape[0])
+
+    def _write(self, stop: int) -> None:
+        start, values = self._written, np.concatenate(self._held)
+        if self._array is None:
+            shape, axes = [stop], [f"{self.name}_0"]
+            self._array = zarr_arrays.create(
+                self.group, self.name, shape, self.dtype, [_STACK_CHUNK], axes
+            )
+        else:
+            self._array.resize((stop,))
+        self._array[start:stop] = values[: stop - start]
+        self._held = [values[stop - start :].copy()]
+
+
+class _StackReader:
+    """Reads consecutive parts of a stack, and holds only their chunks."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self._start = 0
+        self._held = np.empty(0, array.dtype)
+
+    def read(self, start: int, shape: list[int]) -> Array:
+        stop = start + math.prod(shape)
+        held_to = self._start + len(self._held)
+        if stop > held_to:
+            rows = slice(held_to, math.ceil(stop / _STACK_CHUNK) * _STACK_CHUNK)
+            more = zarr_arrays.read(self.array, rows)
+            self._held = np.concatenate([self._held[start - self._start :], more])
+            self._start = start
+        return self._held[start - self._start : stop - self._start].reshape(shape).copy()
+
+
+def write_stacked(parent: zarr.Group, trees: Iterable[Tree]) -> None:
+    group = parent.create_group("stacks")
+    stacks: dict[str, _StackWriter] = {}
+    records = _StackWriter(parent, "records", np.dtype(object))
     for tree in trees:
         nodes = _Nodes()
         nodes.add("", tree)
         places = {}
         for path, values in nodes.arrays.items():
-            stack = path.replace("/", ".")
-            if dtypes.setdefault(stack, values.dtype) != values.dtype:
-                stack += f"-{values.dtype.name}"
-            places[path] = {"stack": stack, "start": lengths[stack], "shape": values.shape}
-            stacks[stack].append(values)
-            lengths[stack] += values.size
-        records.append(json.dumps({"groups": nodes.groups, "arrays": places}))
-    _write_stack(parent, "records", [np.array(records, object)])
-    group = parent.create_group("stacks")
-    for stack, pieces in stacks.items():
-        _write_stack(group, stack, pieces)
+            name = path.replace("/", ".")
+            if name in stacks and stacks[name].dtype != values.dtype:
+                name += f"-{values.dtype.name}"
+            stack = stacks.setdefault(name, _StackWriter(group, name, values.dtype))
+            places[path] = {"stack": name, "start": stack.length, "shape": values.shape}
+            stack.append(values)
+        records.append(np.array([json.dumps({"groups": nodes.groups, "arrays": places})], object))
+    for stack in (records, *stacks.values()):
+        stack.close()
 
 
-def _write_stack(group: zarr.Group, name: str, pieces: list[Array]) -> None:
-    length = sum(piece.size for piece in pieces)
-    array = zarr_arrays.create(
-        group, name, [length], pieces[0].dtype, [_STACK_CHUNK], [f"{name}_0"]
-    )
-    for rows, values in zarr_arrays.in_whole_chunks(map(np.ravel, pieces), _STACK_CHUNK):
-        array[rows] = values
-
-
-def read_stacked(parent: Any) -> list[Tree]:
-    stacks: dict[str, Array] = {}
-
-    def tree(record: Tree) -> Tree:
+def read_stacked(parent: Any) -> Iterator[Tree]:
+    stacks: dict[str, _StackReader] = {}
+    for record in map(json.loads, zarr_arrays.read(parent["records"])):
         nodes = record["groups"]
         for path, place in record["arrays"].items():
-            name, start, shape = place["stack"], place["start"], place["shape"]
+            name = place["stack"]
             if name not in stacks:
-                stacks[name] = zarr_arrays.read(parent["stacks"][name])
-            nodes[path] = stacks[name][start : start + math.prod(shape)].reshape(shape)
-        return dict(_tree("", nodes.__getitem__))
-
-    return [tree(json.loads(record)) for record in zarr_arrays.read(parent["records"])]
+                stacks[name] = _StackReader(parent["stacks"][name])
+            nodes[path] = stacks[name].read(place["start"], place["shape"])
+        yield dict(_tree("", nodes.__getitem__))

@@ -65,7 +65,8 @@ class Job(Generic[R]):
         """The answer that the results make up, once it is in the store."""
         answer = packaged(results, self.study.several)
         if self._store:
-            self._store.finish([result.tree() for result in unpackaged(answer)], self.study.several)
+            kept = unpackaged(answer)
+            self._store.finish((result.tree() for result in kept), len(kept), self.study.several)
         return answer
 
     @cached_property

@@ -82,7 +82,7 @@ def assert_trees_equal(ours, theirs):
 def stored(folder, results):
     store = Store(folder)
     with store.open({}, 1, {"dspur": dspur.__version__}):
-        store.finish(results, True)
+        store.finish(results, len(results), True)
     return [path for path in sorted(folder.rglob("*")) if path.is_file()]
 
 
@@ -92,7 +92,7 @@ def test_any_trees_come_back_from_files_that_do_not_follow_their_number(tmp_path
         results = list(trees(count))
         files[count] = stored(tmp_path / str(count), results)
         loaded, several = Store(tmp_path / str(count)).results()
-        assert several and len(loaded) == count
+        assert several
         assert_trees_equal(dict(enumerate(loaded)), dict(enumerate(results)))
     assert len(files[12]) == len(files[200])
 
@@ -104,12 +104,13 @@ def test_a_result_needs_every_file(tmp_path, count):
             data = path.read_bytes()
             path.unlink()
             with pytest.raises(InputError, match=r"damaged|is not a store"):
-                Store(tmp_path).results()
+                list(Store(tmp_path).results()[0])
             path.write_bytes(data)
 
 
 @pytest.mark.filterwarnings("error")
-def test_many_responses_come_back_whole_and_extend_quietly(study, tmp_path):
+def test_many_responses_come_back_whole_and_extend_quietly(study, tmp_path, monkeypatch):
+    monkeypatch.setattr("dspur.engine.trees._STACK_CHUNK", 20_000)  # several for the histograms
     X, _ = study
     job = {"X": X.iloc[:, 12:], "y": X.iloc[:, :12], "store": tmp_path}
     dspur.association_scan(**job, n_resamples=20)
