@@ -13,7 +13,7 @@ from dspur.data.tables import codes, designs
 from dspur.data.tables.columns import Column, Response
 from dspur.data.tables.joined import Joiner
 from dspur.data.tables.keys import Kind
-from dspur.errors import InputError
+from dspur.errors import InputError, option
 from dspur.kernels.blocks import Array
 from dspur.study.keeping import kept
 from dspur.study.variables import EVENTS, Named, Variables, columns_of, is_name, named
@@ -102,7 +102,9 @@ def _own_traits(variables: Variables) -> list[str]:
     own = variables.own
     traits = [i for i, name in enumerate(own.table.names) if _PLINK_TRAIT.fullmatch(name)]
     if not traits:
-        raise InputError("Give a response: y, or --response FILE, or --column NAME.")
+        raise InputError(
+            f"Give a response: {option('y')}, or a column of the design as {option('column', ...)}."
+        )
     pairs = zip(traits, own.responses(traits), strict=True)
     present = [position for position, trait in pairs if not np.isnan(trait.values).all()]
     return [own.table.names[position] for position in present or traits[:1]]

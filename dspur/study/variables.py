@@ -21,6 +21,7 @@ from dspur.data.tables.table import Table, from_columns, require
 from dspur.errors import InputError, listed, option
 from dspur.kernels.blocks import Array, unpack
 
+_LOOKED_AT = 20  # columns of a table that has no IDs
 EVENTS = {"event", "status"}  # beside "time", these make a table one survival outcome
 Place = tuple[Joined, int]  # a table, and the position of a column in it
 
@@ -77,9 +78,29 @@ class Variables:
             self.joiner = replace(self.joiner, reserved=[*self.joiner.reserved, name])
             side = replace(side, keys=[key for key in side.keys if key.name != name])
             joined = self.joiner.joined(table, side)
+        if not joined.join.matches:
+            self._refuse_reordered_copy(joined.table)
         self.tables.append(joined)
         self.notes += [*joined.table.notes, joined.join.note]
         return joined
+
+    def _refuse_reordered_copy(self, table: Table) -> None:
+        """Decimal IDs such as 1.10 pass for a quantity, but can show that the rows differ."""
+        labels = self.design.labels
+        if not (labels.readers and table.headed):
+            return
+        theirs = {table.names[position]: position for position in table.numeric[:_LOOKED_AT]}
+        for position, name in labels.matching(theirs)[:_LOOKED_AT].items():
+            ours = unpack(self.design.source.take(np.array([position])))[:, 0]
+            values = table.matrix([theirs[name]])[:, 0]
+            is_distinct = len(np.unique(values)) > 0.9 * len(values)
+            is_copy = is_distinct and np.allclose(np.sort(ours), np.sort(values), 1e-6, 0)
+            if is_copy and not np.allclose(ours, values, 1e-6, 0):
+                raise InputError(
+                    f"{self.design.name} and {table.name} have the same values of {name!r} in "
+                    "another order, and no other IDs. If it identifies the samples, say "
+                    f"{option('id_column', name)}."
+                )
 
     def _shared_quantity(self, joined: Joined) -> str | None:
         """In covariates=X[["income"]], the join on income says no more than the rows' order."""

@@ -208,3 +208,14 @@ def test_several_files_must_agree_on_ids_that_only_the_response_reveals(study, r
     X.iloc[:, 5:].assign(tube=tube)[::-1].to_csv(tmp_path / "2.csv", index=False)
     with pytest.raises(InputError, match="same samples"):
         best(tmp_path / "*.csv", table)
+
+
+def test_decimal_ids_are_never_paired_by_row_order(study, tmp_path):
+    X, y = study
+    plots = [f"{1 + row // 6}.{11 + row % 6}" for row in range(60)]
+    X.assign(plot=plots).to_csv(tmp_path / "x.csv", index=False)
+    y.to_frame().assign(plot=plots)[::-1].to_csv(tmp_path / "y.csv", index=False)
+    files = tmp_path / "x.csv", tmp_path / "y.csv"
+    with pytest.raises(InputError, match="id_column='plot'"):
+        dspur.max_correlation(*files, column="y")
+    assert best(*files, column="y", id_column="plot") == best(X, y)
