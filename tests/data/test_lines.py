@@ -7,6 +7,9 @@ from helpers import write_bed
 
 import dspur
 from dspur.data import lines
+from dspur.data.files import File
+from dspur.data.formats import plink
+from dspur.kernels.blocks import unpack
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\n\n \t\n"])
@@ -26,3 +29,22 @@ def test_picked_rows_and_names(rng, tmp_path, monkeypatch, ending):
     assert list(labels.find(["GRÖSSE1_150_", "Größe0_0_"])) == [350, 0]
     assert list(labels.find(["2:8:G:A"])) == [207]
     assert labels.matching(["absent"]).empty
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\n\n \t\n"])
+def test_lines_are_found_by_their_places(tmp_path, monkeypatch, ending):
+    monkeypatch.setattr(lines, "_PIECE", 333)
+    rows = [f"Größe {j}" for j in range(2000)]
+    (tmp_path / "x").write_text(ending.join(["#head", *rows]), "utf-8-sig", newline="")
+    index = lines.LineIndex(File.at(tmp_path / "x"), skip=1)
+    for piece in lines.pieces(index.file, index.skip):
+        index.add(piece)
+    for wanted in ([0, 1, 31, 32, 33, 700, 1984, 1999], range(0, 2000, 7)):
+        assert [line.decode() for line in index.take(np.array(wanted))] == [rows[j] for j in wanted]
+
+
+def test_scattered_variants_are_read_piecemeal(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(plink, "_SEEK_BYTES", 10)
+    counts, columns = rng.integers(3, size=(9, 200)), np.array([0, 2, 50, 51, 120, 199])
+    source = dspur.open(write_bed(tmp_path / "x.bed", counts)).source
+    np.testing.assert_array_equal(unpack(source.take(columns)), counts[:, columns])

@@ -15,14 +15,15 @@ from dspur.data.design import Design
 from dspur.data.features import CHUNK, Features, Reader, SelectiveReader, variants
 from dspur.data.files import File, extra
 from dspur.data.formats.calls import QUALITY_FIELDS
-from dspur.data.lines import Lines, pieces
-from dspur.data.sources import Source
+from dspur.data.lines import LineIndex, pieces
+from dspur.data.sources import BLOCK_BYTES, Source
 from dspur.data.views import picked
 from dspur.errors import InputError
-from dspur.kernels.blocks import Array, Block, Packed, unpack
+from dspur.kernels.blocks import Array, Block, Packed, concatenate, unpack
 
 FAM = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
 _BIM = ["CHROM", "ID", "CM", "POS", "ALT", "REF"]
+_SEEK_BYTES = 2**19  # that take as long to read as another read takes to start
 _MAGIC = b"\x6c\x1b\x01"
 _NEGATIVE = re.compile(rb"-(?<=\s-)\d")  # a cell that starts so; the literal first is faster
 
@@ -38,6 +39,14 @@ class Bed(Source):
     def read(self, start: int, stop: int) -> Block:
         data = self.files[0].read(3 + int(start) * self.stride, 3 + int(stop) * self.stride)
         return Packed(np.frombuffer(data, np.uint8).reshape(-1, self.stride), self.shape[0])
+
+    def take(self, columns: Array) -> Block:
+        """A thin sample of a large local file is read piecemeal, not with all that lies between."""
+        take = super().take
+        if not self.files[0].local or len(columns) * self.stride > BLOCK_BYTES:
+            return take(columns)
+        far = np.diff(columns) * self.stride > _SEEK_BYTES
+        return concatenate([take(run) for run in np.split(columns, np.flatnonzero(far) + 1)])
 
 
 class Pgen(Source):
@@ -76,14 +85,15 @@ def read_fileset(file: File) -> Design:
     """The fileset that `file` belongs to."""
     files = calls, sites, people = _members(file)
     samples = read_samples(people)
-    count, signed = _count_variants(sites)
+    index, signed = _index_variants(sites)
+    count = index.count
     shape = len(samples), count
     source = _open_pgen(files, shape) if calls.suffix == ".pgen" else _open_bed(files, shape)
     next(read_variants(sites, rows=16), None)  # refuses a malformed table before the scan
     notes = []
     if not source.packed and (unpack(source.read(max(0, count - 64), count)) % 1 > 0).any():
         notes.append("Used the dosages in the .pgen, not hard calls.")
-    reader: Reader = _Sites(sites, count)
+    reader: Reader = _Sites(sites, count, index)
     if signed:
         placed = np.concatenate([table["position"] >= 0 for table in read_variants(sites)])
         if not placed.all():
@@ -166,13 +176,13 @@ def known_sex(samples: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _count_variants(file: File) -> tuple[int, bool]:
+def _index_variants(file: File) -> tuple[LineIndex, bool]:
     """Also whether a position may be negative, which spares most files a full parse."""
-    count, signed = 0, False
-    for piece in pieces(file, skip=len(_header(file)[0])):
-        count += len(Lines(piece))
+    index, signed = LineIndex(file, skip=len(_header(file)[0])), False
+    for piece in pieces(file, index.skip):
+        index.add(piece)
         signed = signed or (b"-" in piece and bool(_NEGATIVE.search(piece)))
-    return count, signed
+    return index, signed
 
 
 @dataclass(frozen=True)
@@ -181,6 +191,7 @@ class _Sites(SelectiveReader):
 
     file: File
     count: int
+    index: LineIndex
 
     def __call__(
         self, rows: Array | None = None, names: set[str] | None = None
@@ -191,13 +202,8 @@ class _Sites(SelectiveReader):
             yield from read_variants(self.file)
             return
         rows = np.union1d(0, rows[rows < self.count])
-        chosen: list[bytes] = []
-        for first, lines in self._lines():
-            low, high = np.searchsorted(rows, [first, first + len(lines)])
-            chosen += lines.take(rows[low:high] - first)
-            if high == len(rows):
-                break
-        for table in read_variants(self.file, text=b"\n".join(chosen).decode()):
+        text = b"\n".join(self.index.take(rows)).decode()
+        for table in read_variants(self.file, text=text):
             yield table.set_axis(rows[table.index])
 
     def _may_have(self, names: set[str]) -> Array | None:
@@ -205,18 +211,11 @@ class _Sites(SelectiveReader):
         if len(names) > 32 or any(":" in name for name in names):  # as in a made-up name
             return None
         found = [np.empty(0, np.int64)]
-        for first, lines in self._lines():
+        for first, lines in self.index:
             text = lines.data.decode().casefold()
             if any(name.casefold() in text for name in names):
                 found.append(first + np.arange(len(lines)))
         return np.concatenate(found)
-
-    def _lines(self) -> Iterator[tuple[int, Lines]]:
-        first = 0
-        for piece in pieces(self.file, skip=len(_header(self.file)[0])):
-            lines = Lines(piece)
-            yield first, lines
-            first += len(lines)
 
 
 def _placed_variants(file: File) -> Iterator[pd.DataFrame]:
