@@ -1,8 +1,8 @@
 """Cis-QTL mapping: python benchmarks/cis.py [peer] [tissue] [fdr].
 
 peer    `dspur cis` beside `QTLtools cis`, with 10,000 permutations (3 minutes; needs GEUVADIS)
-tissue  a made-up tissue of GTEx's size, on two cores (3 minutes, and 2 GB of temporary files)
-fdr     false discovery rates on shuffled real genes, and on skewed ones (5 minutes)
+tissue  a made-up tissue of GTEx's size, on two cores (4 minutes, and 2 GB of temporary files)
+fdr     false discovery rates on shuffled real genes, and on skewed ones (4 minutes)
 
 DSPUR_PART=0.1 takes that share of the permutations of QTLtools, of the genes, or of the runs.
 """
