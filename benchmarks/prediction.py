@@ -10,6 +10,7 @@ from pathlib import Path
 
 from calibration import Rates
 from common import DSPUR, SHARED, factor_design, np, process, seconds, table, write_bed, write_table
+from scipy.signal import lfilter
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeCV
@@ -127,9 +128,26 @@ def planned(p, correlation, size, power):
     return p, correlation, size, n, f"{100 * power:.0f}", Rates.of(f"{p} {size}", 400, draw)
 
 
+def piloted(p=1000, correlation=0.5):
+    """Planned from 60 samples of a design whose neighbouring columns correlate at 0.95."""
+
+    def design(rng, n):
+        return lfilter([np.sqrt(1 - 0.95**2)], [1, -0.95], rng.standard_normal((n, p)))
+
+    plan = dspur.plan_study(design(np.random.default_rng(0), 60), correlation)
+
+    def draw(rng):
+        X = design(rng, plan.n)
+        y = correlation * X[:, p // 2] + np.sqrt(1 - correlation**2) * rng.standard_normal(plan.n)
+        return dspur.discovery_test(X, y, rng=rng, scheduler="synchronous")
+
+    features = f"{p}, acting like {plan.n_features}"
+    return features, correlation, 1, plan.n, 80, Rates.of("pilot", 400, draw)
+
+
 def plans():
     header = ["p", "R", "size", "n", "% planned", "% found in 400 studies (% inconclusive)"]
-    table(header, (planned(*plan) for plan in PLANS))
+    table(header, [*(planned(*plan) for plan in PLANS), piloted()])
 
 
 def nki295():
