@@ -5,10 +5,10 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+import baselines as plain
 from common import (
     DSPUR,
     SHARED,
-    baselines,
     fastest,
     np,
     process,
@@ -21,7 +21,7 @@ from common import (
 import dspur
 from dspur.engine.cluster import local_cluster
 
-rng, plain = np.random.default_rng(7), baselines()
+rng = np.random.default_rng(7)
 
 
 def baseline(X, replicates, size):
@@ -80,7 +80,7 @@ def library(_):
             ours, result = fastest(function, X, y, rng=1, repeats=1 + 4 * (X.size < 1e5), **options)
             nulls = [
                 getattr(each, "null", each)
-                for each in (result.values() if isinstance(result, dict) else [result])
+                for each in (result.values() if isinstance(result, dspur.Results) else [result])
             ]
             theirs = baseline(
                 X, sum(len(s) for each in nulls for s in each.samples.values()), nulls[0].max_size
@@ -93,6 +93,8 @@ def library(_):
                 f"{theirs / ours:.1f}×",
                 seconds(fastest(X.max)[0]),
             )
+        if not (SHARED / "data/riboflavin").exists():
+            return
         X, y = dspur.open(SHARED / "data/riboflavin/X.csv.gz"), SHARED / "data/riboflavin/y.csv"
         ours, theirs = fastest(check, X, y)[0], baseline(X.array.compute(), 2014, 10)
         yield (
