@@ -1,6 +1,5 @@
 """What the benchmarks share: one thread, made-up and real data, and tables of results."""
 
-import importlib
 import os
 import subprocess
 import sys
@@ -19,11 +18,6 @@ import numpy as np  # noqa: E402
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("DSPUR_SHARED", ROOT.parent / "shared"))
 DSPUR = [sys.executable, "-m", "dspur"]
-
-
-def baselines():
-    """The module with dense_scan and dense_forward, the plain NumPy ways to do dspur's two jobs."""
-    return importlib.import_module("baselines")
 
 
 def real_design(name):

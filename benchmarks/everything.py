@@ -4,8 +4,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-import pandas as pd
 import baselines as plain
+import pandas as pd
 from common import (
     DSPUR,
     SHARED,

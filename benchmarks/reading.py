@@ -7,11 +7,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import baselines, np, seconds, table
+import baselines as plain
+from common import np, seconds, table
 
 import dspur
 
-plain = baselines()
 rng = np.random.default_rng(0)
 
 

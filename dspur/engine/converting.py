@@ -1,6 +1,6 @@
 """`dspur.convert`: write any design once to a compact Zarr store, chunked along its features."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import zarr
@@ -19,22 +19,35 @@ from dspur.engine.store import attributes, writing
 from dspur.engine.tasks import Blocks, map_blocks
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array, Packed, unpack
+from dspur.options.keywords import with_options
+from dspur.options.sets import ConvertOptions
 
 _CHUNK_BYTES = 2**22
 _SPAN_BYTES = 2**25
 
 
-def convert(
-    source: Any, store: PathLike, *, scheduler: Any = None, progress: bool = False, **reading: Any
-) -> Design:
+@with_options
+def convert(source: object, store: PathLike, **options: Unpack[ConvertOptions]) -> Design:
     """Write a design to a new Zarr store, in bounded memory, and return the store's design.
 
     Hard genotype calls take 2 bits each; other values keep their type and are compressed.
-    `source` and the other keywords are those of `dspur.open`.
+
+    Parameters
+    ----------
+    source
+        Anything that `dspur.open` takes.
+    store
+        The folder or URL to write.
     """
     file = File.at(store)
     _require_free(file)
-    design = open_design(source, **reading)
+    design = open_design(
+        source,
+        features_in=options["features_in"],
+        id_column=options["id_column"],
+        layer=options["layer"],
+        na_values=options["na_values"],
+    )
     about: dict[str, Any] = {
         "format_version": DESIGN_FORMAT,
         "shape": list(design.shape),
@@ -42,7 +55,7 @@ def convert(
         "notes": list(design.notes),
         "complete": False,
     }
-    with running(scheduler, progress) as runner:
+    with running(options["scheduler"], options["progress"]) as runner:
         shards = Shards.of(design.source, runner)
         with writing(file), Lease(file) as lease:
             _require_free(file)  # another process may have finished meanwhile

@@ -42,9 +42,6 @@ class ScoreNull(NullDistribution, kind="score_null"):
         """No tail is fitted to scores, so this is `pvalue`."""
         return float(self.pvalue(r, size))
 
-    def statistic_of(self, method: str) -> Statistic:
-        return Statistic(self.score, self.null.samples[method][:, 0], self.pvalues[method])
-
     def findings(self) -> Iterator[Line]:
         alpha = self.options["alpha"]
         yield (

@@ -15,6 +15,7 @@ from dspur.study.run import Run
 from dspur.verdicts.replicates import profile_over_classes
 
 _FEWEST_DEEP = 64  # replicates that keep more than their best column
+_DEPTH = 16  # the columns that they keep
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,7 @@ def requests_for(null: Null, n_resamples: int) -> list[Request]:
     """Kernels take families two or more at a time, so the first two cost little apart."""
     families = null.families(n_resamples)
     deep = min(families, max(2, math.ceil(_FEWEST_DEEP / null.family_size)))
-    keep = 32 if deep * null.family_size <= 256 else 16
-    requests = [Request(null, deep, keep)]
+    requests = [Request(null, deep, _DEPTH)]
     if families > deep:
         requests.append(Request(Later(null, deep), families - deep))
     return requests
