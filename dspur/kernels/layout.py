@@ -1,12 +1,13 @@
 """Which samples and columns a pass uses, in what order, and what it projects out."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from dspur.kernels.blocks import Array
+from dspur.kernels.blocks import Array, Block
 from dspur.kernels.simd import kernel
 
 # A column that keeps less than this share of its sum of squares is explained by the others.
@@ -33,6 +34,8 @@ class Filters:
     min_maf: float = 0.0
     max_missing: float = 1.0
     min_info: float = 0.0  # MaCH's r²: a dosage's variance over that of hard calls in equilibrium
+    # Shown each block with its positions and its columns' least and greatest values. It may raise.
+    inspect: Callable[[Block, Array, Array], None] | None = None
 
     def excludes(self, positions: Array) -> Array:
         """A mask of the positions that are among `excluded`."""

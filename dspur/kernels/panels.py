@@ -19,8 +19,10 @@ from dspur.kernels.simd import (
     helper,
     if_present,
     kernel,
+    larger,
     load,
     padded,
+    smaller,
     splat,
     store,
 )
@@ -51,8 +53,8 @@ class Panels:
 
     def __init__(self, block: Block, positions: Array, layout: Layout) -> None:
         self.block, self.positions, self.layout = block, positions, layout
-        self.summary = np.zeros((3, len(positions)))
-        self.columns = Columns(np.zeros(len(positions), np.uint8), *self.summary)
+        self.summary = np.zeros((5, len(positions)))  # those of `Columns`, then the extremes
+        self.columns = Columns(np.zeros(len(positions), np.uint8), *self.summary[:3])
         filters = layout.filters
         limits = filters.min_mac, filters.min_maf, filters.max_missing, filters.min_info
         self.limits = np.array(limits, np.float64)
@@ -74,7 +76,7 @@ class Panels:
         basis = np.zeros((padded(layout.basis.shape[1], 4), layout.n), np.float32)
         basis[: layout.basis.shape[1]] = layout.basis.T
         limits, fate = self.limits, self.columns.fate
-        outputs = self.summary, np.empty((4, LANES)), np.empty(LANES, np.float32)
+        outputs = self.summary, np.empty((6, LANES)), np.empty(LANES, np.float32)
         for start in range(0, total, count * LANES):
             width = min(count * LANES, total - start)
             origin = loader.fill(tiles, start, width).astype(np.float64)
@@ -85,6 +87,8 @@ class Panels:
                 unit = self.redo(start + which, select(self.block, start + which))
                 tiles[which // LANES, : layout.n, which % LANES] = unit
             yield start, width, tiles
+        if layout.filters.inspect:
+            layout.filters.inspect(self.block, self.positions, self.summary[3:])
 
     def decide(self, sums: Array) -> Array:
         """Set the fates from sums taken elsewhere (see `_fate`); returns the delicate columns."""
@@ -185,7 +189,7 @@ def _standardise(
         even, edge = n + n % 2, load(tiles, top + n * LANES)
         store(tiles, top + n * LANES, splat(np.float32(np.nan)))
         total = before = wide_zero
-        present = zero
+        present = below = above = zero
         for low in range(0, even, _RUN):
             a = b = c = d = zero
             for i in range(low, min(low + _RUN, even), 2):
@@ -202,6 +206,7 @@ def _standardise(
                 store(tiles, top + i * LANES, x)
                 store(tiles, top + (i + 1) * LANES, y)
                 a, b = fma(x, x, a), fma(y, y, b)
+                below, above = smaller(smaller(x, y), below), larger(larger(x, y), above)
             before = before + cast(a + b, before)
         store(tiles, top + n * LANES, edge)
         after = before
@@ -235,6 +240,8 @@ def _standardise(
         store(sums, LANES, cast(present, total))
         store(sums, 2 * LANES, before)
         store(sums, 3 * LANES, after)
+        store(sums, 4 * LANES, cast(below, total))
+        store(sums, 5 * LANES, cast(above, total))
         for lane in range(LANES):
             scale[lane] = np.nan
             j = start + t * LANES + lane
@@ -243,6 +250,8 @@ def _standardise(
             called, squares = sums[1, lane], sums[3, lane]
             alleles = sums[0, lane] + called * origin[j - start]
             summary[0, j], summary[1, j], summary[2, j] = alleles / called, called, np.sqrt(squares)
+            summary[3, j] = summary[0, j] + sums[4, lane]
+            summary[4, j] = summary[0, j] + sums[5, lane]
             fate[j] = _fate(alleles, called, sums[2, lane], squares, n, limits)
             delicate += fate[j] == _DELICATE
             if fate[j] == USED:

@@ -208,6 +208,12 @@ def larger(context: Any, builder: Any, signature: Any, a: Any, b: Any) -> Any:
 
 
 @instruction(_first)
+def smaller(context: Any, builder: Any, signature: Any, a: Any, b: Any) -> Any:
+    """The smaller of each pair of lanes."""
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@instruction(_first)
 def if_present(context: Any, builder: Any, signature: Any, probe: Any, value: Any) -> Any:
     """`value` in the lanes where `probe` is not NaN, and zero elsewhere."""
     present = builder.fcmp_ordered("==", probe, probe)

@@ -78,7 +78,7 @@ def read_inputs(
     design = _keyed(variables)
     places = variables.home.table.places if variables.home else None
     return Inputs(
-        design=codes.checked(design),
+        design=design,
         responses=responses,
         covariates=covariates,
         strata=strata,

@@ -10,7 +10,9 @@ import numpy as np
 from dspur.data import exporting
 from dspur.data.design import Design
 from dspur.data.files import File
+from dspur.data.tables import codes
 from dspur.errors import InputError, option
+from dspur.kernels.layout import Filters
 from dspur.nulls import NULLS, Multiplier, Null, Permutation, Wild
 from dspur.options.keywords import completed, recorded
 from dspur.options.option import MOST_SIZE, one_of, whole
@@ -113,9 +115,10 @@ def prepare(
     inputs = adjust(with_variants(_read(X, y, options, needs_response), options))
     null_types = _null_types(options, bool(inputs.responses))
     genome = Genome.of(inputs, options, min_mac)
+    inputs, filters = _guarded(inputs, genome.filters, options)
     timeline = Timeline.of(inputs, options)
     shuffle = None if any(null.in_time_order for null in null_types) else seed
-    maker = TraitMaker(inputs, options, timeline, genome.filters, families, shuffle)
+    maker = TraitMaker(inputs, options, timeline, filters, families, shuffle)
     traits, unusable = maker.traits(skip_unusable)
     taken = {name: value for name, value in options.items() if name in given}
     resolved = {"min_mac": genome.filters.min_mac, "covariates": list(inputs.covariates)}
@@ -151,6 +154,15 @@ def _read(X: object, y: object, options: Options, needs_response: bool) -> Input
         layer=options["layer"],
         na_values=options["na_values"],
     )
+
+
+def _guarded(inputs: Inputs, filters: Filters, options: Options) -> tuple[Inputs, Filters]:
+    """Refuse codes for missing: in the passes where those see the design's own values, or now."""
+    is_transformed = options["difference"] or options["kinship"] is not None
+    inspector = codes.Inspector.of(inputs.design)
+    if inspector and options["device"] == "cpu" and not is_transformed:
+        return inputs, replace(filters, inspect=inspector)
+    return replace(inputs, design=codes.checked(inputs.design)), filters
 
 
 def seed_of(options: Options) -> int:

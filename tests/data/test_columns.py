@@ -183,3 +183,17 @@ def test_null_is_a_genotype_but_not_an_answer(study, tmp_path):
     for each in (table, tmp_path / "y.csv"):
         assert best(X, each, column="y", strata="line") == best(X, y, strata=np.arange(60) % 3)
         assert best(X, each, column="y", strata="smokes")[1] == 40
+
+
+@pytest.mark.parametrize("code", [-9, -99.99, 999])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_pass_over_a_large_design_finds_one_code(rng, code, order):
+    X, y = np.asarray(5 + rng.random((110, 10_000), np.float32), order=order), rng.random(110)
+    assert dspur.Lasso().fit(X, y).coef_.shape == (10_000,)
+    X[17, 8765] = code
+    for analysis in (dspur.max_correlation, dspur.Lasso().fit, dspur.prediction_test):
+        with pytest.raises(
+            InputError, match=f"column 8765 of the design, {code} looks like a code"
+        ):
+            analysis(X, y)
+    assert dspur.max_correlation(X, y, na_values=code).n_samples == 110

@@ -19,6 +19,7 @@ _NINES = [-9, -99, -999, -9999, -99999, -999999, -99.9, -99.99, -999.9, -999.99,
 _NEGATIVE = np.array([*_NINES, -127, -128, -32767, -32768], np.float32)
 _POSITIVE = np.array([99, 999, 9999, 99999, 999999, 999.9, 9999.9], np.float32)
 _CACHED_BYTES = 2**19
+_CHECKED_AT_ONCE = 2**20  # values
 
 
 @dataclass(frozen=True)
@@ -132,10 +133,44 @@ def declared(design: Design, na_values: NaValues) -> Design:
     return design
 
 
+@dataclass(frozen=True)
+class Inspector:
+    """Checks the blocks of a pass, which finds each column's extremes at almost no cost."""
+
+    name: str
+
+    @classmethod
+    def of(cls, design: Design) -> "Inspector | None":
+        """For a design that would take long to read once more."""
+        n, p = design.shape
+        is_large = n * p > _CHECKED_AT_ONCE and not isinstance(design.source, Sparse)
+        return cls(design.name) if is_large and _may_hold_codes(design) else None
+
+    def __repr__(self) -> str:
+        return "Inspector()"  # checkpoints are keyed on it, and must not depend on a path
+
+    def __call__(self, block: Block, positions: Array, extremes: Array) -> None:
+        lows, highs = extremes
+        rounding = 1e-5 * (np.abs(lows) + np.abs(highs))
+        if _is_near(lows, [*_NEGATIVE, -1], rounding) or _is_near(highs, [9, *_POSITIVE], rounding):
+            refuse_codes(unpack(block), lambda j: f"column {positions[j]} of {self.name}")
+
+
+def _is_near(values: Array, codes: list[float], rounding: Array) -> bool:
+    ordered = np.sort(codes)
+    nearest = ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, values)]
+    with np.errstate(invalid="ignore"):
+        return bool((np.abs(values - nearest) <= rounding).any())
+
+
+def _may_hold_codes(design: Design) -> bool:
+    return not (design.is_checked or design.genotypes or design.source.packed)
+
+
 def checked(design: Design) -> Design:
     """The design, free of codes: in memory it is checked now, and on disk as it is read."""
     source = design.source
-    if design.is_checked or design.genotypes or source.packed:
+    if not _may_hold_codes(design):
         return design
 
     def where(column: int) -> str:
