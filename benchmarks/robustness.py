@@ -216,7 +216,7 @@ def genotypes():
         row("the same populations, `pcs=2`", 200, populations, fst=0.1, gap=1, pcs=2),
         row("mice, a trait from the chromosomes not scanned", 40, relatives),
         row("the same mice, `pcs=10`", 40, relatives, pcs=10),
-        row("the same mice, `kinship`", 40, relatives, kinship=True),
+        row("the same mice, `kinship`", 200, relatives, kinship=True),
     ]
 
 
