@@ -72,7 +72,7 @@ def test_mice(data, expected, mice):
         )
         assert_top(scan, known[key]["top"])
         assert_null(scan.null, known[key]["max_abs_r_null"])
-        assert scan.verdict == "inconclusive" and "--kinship" in scan.reasons[0]
+        assert scan.verdict == "inconclusive" and "kinship='auto'" in scan.reasons[0]
         sparse = dspur.association_scan(mice, traits, column="Biochem.HDL", covariates=covariates)
         assert sparse.n_samples == 1594
         assert_top(sparse, known["trait_with_missing_values"][f"top_{key}"])
