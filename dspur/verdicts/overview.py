@@ -1,5 +1,6 @@
 """A study of several responses as a whole: one verdict, and a row for each response."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -27,6 +28,7 @@ class Overview:
     pvalue: float
     alpha: float
     table: pd.DataFrame
+    doubt: str  # why the strongest inconclusive response is so
     notes: list[str]  # those that every response has
 
     @property
@@ -44,7 +46,7 @@ class Overview:
             f"{fdr:,} at that false discovery rate."
         )
         if doubtful := int((table["verdict"] == INCONCLUSIVE).sum()):
-            yield f"Inconclusive: {counted(doubtful, 'response')}. Each one's own result says why."
+            yield f"Inconclusive: {counted(doubtful, 'response')}. {self.doubt}"
         yield self.ranked[:_PRINTED].drop(columns="n_samples")
         if len(table) > _PRINTED:
             yield f"These are the strongest {_PRINTED}; the verdicts are each response's own."
@@ -73,6 +75,7 @@ class Tally:
         self.rows: list[tuple[object, ...]] = []
         self.nulls = {method: JointNull() for method in first.pvalues}
         self.notes = list(first.notes)
+        self.doubt = math.inf, ""  # the least p-value of an inconclusive response, and its reason
 
     def add(self, result: Test) -> None:
         self.rows.append(
@@ -80,6 +83,8 @@ class Tally:
         )
         for method, null in self.nulls.items():
             null.add(result.statistic_of(method))
+        if result.verdict == INCONCLUSIVE and result.pvalue < self.doubt[0]:
+            self.doubt = result.pvalue, f"For {result.response}: {result.reasons[0]}"
         self.notes = [note for note in self.notes if note in result.notes]
 
     def overview(self) -> Overview:
@@ -88,7 +93,8 @@ class Tally:
         table = pd.DataFrame(self.rows, columns=columns)
         by_null = [null.adjusted() for null in self.nulls.values()]
         table["pvalue_adjusted"] = np.max(by_null, axis=0)
-        table["qvalue"] = qvalues(np.max([null.pooled() for null in self.nulls.values()], axis=0))
+        pooled = np.max([null.pooled() for null in self.nulls.values()], axis=0)
+        table["qvalue"] = np.maximum(qvalues(pooled), table["pvalue"])
         significant, otherwise = self.first.verdicts
         doubtful = table["verdict"] == INCONCLUSIVE
         if (table["pvalue_adjusted"][~doubtful] <= alpha).any():
@@ -97,4 +103,5 @@ class Tally:
             verdict = INCONCLUSIVE
         else:
             verdict = otherwise
-        return Overview(verdict, float(table["pvalue_adjusted"].min()), alpha, table, self.notes)
+        pvalue = float(table["pvalue_adjusted"].min())
+        return Overview(verdict, pvalue, alpha, table, self.doubt[1], self.notes)

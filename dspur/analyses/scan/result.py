@@ -89,7 +89,7 @@ class AssociationScan(Test, kind="scan"):
         if len(self.loci):
             yield _for_summary(self.loci[:LISTED])
             if len(self.loci) > LISTED:
-                yield f"Those are the strongest {LISTED} of {len(self.loci):,} loci."
+                yield f"There are {len(self.loci):,} loci in all."
         else:
             yield _for_summary(self.hits[: min(LISTED, max(3, self.hits["significant"].sum()))])
         yield self.pvalues_line()
