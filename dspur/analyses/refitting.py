@@ -17,7 +17,7 @@ from dspur.engine.tasks import Node, hold, map_replicates
 from dspur.errors import InputError, option
 from dspur.kernels.blocks import Array, Block
 from dspur.kernels.layout import Layout, digest
-from dspur.kernels.panels import CONSTANT, FATES, fates_of, finite_columns
+from dspur.kernels.panels import CONSTANT, STATUSES, finite_columns, statuses_of
 from dspur.nulls import Null
 from dspur.study.run import Run
 from dspur.study.study import Study
@@ -37,7 +37,7 @@ class Matrix:
     columns: Array
     positions: Array
     names: pd.Index | None
-    fates: Array
+    status_counts: Array
 
     def table(self, columns: Array) -> Array | pd.DataFrame:
         """Some values of these columns (one a row) as an estimator takes them."""
@@ -185,12 +185,12 @@ def described(setting: object) -> str:
 
 def _matrix(block: Block, layout: Layout, names: pd.Index | None) -> Matrix:
     every = np.arange(block.shape[1])
-    fate = fates_of(block, every, layout)
-    positions = np.flatnonzero(fate <= CONSTANT)
+    status = statuses_of(block, every, layout)
+    positions = np.flatnonzero(status <= CONSTANT)
     columns = finite_columns(block, every, layout)[positions]
     missing = np.isnan(columns)
     if missing.any():
         means = np.ma.masked_array(columns, missing).mean(axis=1, keepdims=True).filled(0)
         columns = np.where(missing, means, columns)
     names = None if names is None else names[positions]
-    return Matrix(columns, positions, names, np.bincount(fate, minlength=len(FATES)))
+    return Matrix(columns, positions, names, np.bincount(status, minlength=len(STATUSES)))

@@ -80,10 +80,10 @@ def scan(shards: Shards, requests: Sequence[Request], label: str) -> list[Top]:
     ]
 
 
-def count_fates(shards: Shards, layout: Layout) -> Array:
+def count_statuses(shards: Shards, layout: Layout) -> Array:
     """How many columns a pass uses, and how many it leaves out for each reason."""
     nothing = Given(layout, np.zeros((1, layout.n)))
-    return scan(shards, [Request(nothing)], "Counting features")[0].fates
+    return scan(shards, [Request(nothing)], "Counting features")[0].status_counts
 
 
 def use_device(runner: Runner, device: str) -> None:

@@ -99,7 +99,7 @@ class Card:
             panel = select(block, slice(start, start + width))
             stored, kind = self.upload(panel)
             for samples, plain, transformed in self.stages:
-                columns, fate = samples.standardise(stored, kind, panel, first + start)
+                columns, status = samples.standardise(stored, kind, panel, first + start)
                 for scanner in plain:
                     self.scorers[scanner].add(columns, first + start)
                 if transformed:
@@ -107,7 +107,7 @@ class Card:
                 for scanner in transformed:
                     self.scorers[scanner].add(columns, first + start)
                 for scanner in plain + transformed:
-                    scanner.end_block(first + start, fate)
+                    scanner.end_block(first + start, status)
 
     def finish(self) -> None:
         for scanner, scorer in self.scorers.items():
@@ -154,7 +154,7 @@ class _Samples:
         self.groups = cupy.asarray(layout.groups.astype(np.int32))
 
     def standardise(self, stored: Any, kind: str, panel: Block, first: int) -> tuple[Any, Array]:
-        """The unit columns, one a row, and their fates."""
+        """The unit columns, one a row, and the counts of their statuses."""
         count, stride = stored.shape
         n = self.layout.n
         columns = cupy.empty((count, n), np.float32)
@@ -168,13 +168,13 @@ class _Samples:
         sums = sums.get()
         panels = Panels(panel, first + np.arange(count), self.layout)
         delicate = panels.decide(sums)
-        fate = panels.columns.fate
-        scales = np.where(fate == USED, sums[3], np.inf) ** -0.5
+        status = panels.columns.status
+        scales = np.where(status == USED, sums[3], np.inf) ** -0.5
         _launch("rescale", _grid(count), columns, n, count, cupy.asarray(scales.astype(np.float32)))
         if len(delicate):
             unit = panels.redo(delicate, select(panel, delicate))
             columns[cupy.asarray(delicate)] = cupy.asarray(unit.astype(np.float32))
-        return columns, fate
+        return columns, status
 
 
 def _by_bucket(batch: Batch) -> tuple[Array, Array]:

@@ -28,7 +28,7 @@ from dspur.kernels.simd import (
 )
 
 # What became of a column. All but the first are zero in the tiles.
-FATES = ("used", "constant", "rare", "missing", "excluded")
+STATUSES = ("used", "constant", "rare", "missing", "excluded")
 USED, CONSTANT, RARE, MISSING, EXCLUDED, _DELICATE = range(6)
 
 _PANEL_BYTES = 2**19
@@ -39,7 +39,7 @@ _RUN = 128  # rows summed in float32 before the sum moves to float64
 class Columns:
     """What standardising learned about each column of a block."""
 
-    fate: Array
+    status: Array
     mean: Array
     present: Array
     length: Array  # of the residual, before scaling
@@ -59,7 +59,7 @@ class Panels:
         limits = filters.min_mac, filters.min_maf, filters.max_missing, filters.min_info
         self.limits = np.array(limits, np.float64)
         if filters.excluded.size:
-            self.columns.fate[filters.excludes(positions)] = EXCLUDED
+            self.columns.status[filters.excludes(positions)] = EXCLUDED
 
     def __iter__(self) -> Iterator[tuple[int, int, Array]]:
         layout = self.layout
@@ -75,15 +75,15 @@ class Panels:
         tiles[:, layout.n :] = 0
         basis = np.zeros((padded(layout.basis.shape[1], 4), layout.n), np.float32)
         basis[: layout.basis.shape[1]] = layout.basis.T
-        limits, fate = self.limits, self.columns.fate
+        limits, status = self.limits, self.columns.status
         outputs = self.summary, np.empty((6, LANES)), np.empty(LANES, np.float32)
         for start in range(0, total, count * LANES):
             width = min(count * LANES, total - start)
             origin = loader.fill(tiles, start, width).astype(np.float64)
             if _standardise(
-                tiles, start, width, origin, layout.groups, basis, limits, fate, *outputs
+                tiles, start, width, origin, layout.groups, basis, limits, status, *outputs
             ):
-                which = np.flatnonzero(fate[start : start + width] == _DELICATE)
+                which = np.flatnonzero(status[start : start + width] == _DELICATE)
                 unit = self.redo(start + which, select(self.block, start + which))
                 tiles[which // LANES, : layout.n, which % LANES] = unit
             yield start, width, tiles
@@ -91,16 +91,16 @@ class Panels:
             layout.filters.inspect(self.block, self.positions, self.summary[3:])
 
     def decide(self, sums: Array) -> Array:
-        """Set the fates from sums taken elsewhere (see `_fate`); returns the delicate columns."""
-        _decide(sums, self.layout.n, self.limits, self.columns.fate)
-        return np.flatnonzero(self.columns.fate == _DELICATE)
+        """Set statuses from sums taken elsewhere (see `_status`); returns the delicate columns."""
+        _decide(sums, self.layout.n, self.limits, self.columns.status)
+        return np.flatnonzero(self.columns.status == _DELICATE)
 
     def redo(self, delicate: Array, block: Block) -> Array:
         """Standardise in float64 the columns, in `block`, that float32 cannot be trusted with."""
         values = finite_columns(block, self.positions[delicate], self.layout)
         unit, lengths = self.layout.standardise(values)
         self.columns.length[delicate] = lengths
-        self.columns.fate[delicate] = np.where(lengths > 0, USED, CONSTANT)
+        self.columns.status[delicate] = np.where(lengths > 0, USED, CONSTANT)
         return unit
 
 
@@ -117,11 +117,11 @@ def finite_columns(block: Block, positions: Array, layout: Layout) -> Array:
     return values
 
 
-def fates_of(block: Block, positions: Array, layout: Layout) -> Array:
+def statuses_of(block: Block, positions: Array, layout: Layout) -> Array:
     panels = Panels(block, positions, layout)
     for _ in panels:
         pass
-    return panels.columns.fate
+    return panels.columns.status
 
 
 def unit_columns(block: Block, positions: Array, layout: Layout, out: Array) -> Columns:
@@ -147,7 +147,9 @@ def _untile(tiles: Array, out: Array) -> None:
 
 
 @helper
-def _fate(alleles: float, called: float, before: float, after: float, n: int, limits: Array) -> int:
+def _status(
+    alleles: float, called: float, before: float, after: float, n: int, limits: Array
+) -> int:
     """From a column's total, its count, and its squares before and after the projection."""
     minor = min(alleles, 2 * called - alleles) + 1e-9
     if n - called > limits[2] * n + 1e-9:
@@ -160,10 +162,10 @@ def _fate(alleles: float, called: float, before: float, after: float, n: int, li
 
 
 @kernel
-def _decide(sums: Array, n: int, limits: Array, fate: Array) -> None:
-    for j in range(len(fate)):
-        if fate[j] == USED:
-            fate[j] = _fate(sums[0, j], sums[1, j], sums[2, j], sums[3, j], n, limits)
+def _decide(sums: Array, n: int, limits: Array, status: Array) -> None:
+    for j in range(len(status)):
+        if status[j] == USED:
+            status[j] = _status(sums[0, j], sums[1, j], sums[2, j], sums[3, j], n, limits)
 
 
 @kernel
@@ -175,7 +177,7 @@ def _standardise(
     groups: Array,
     basis: Array,
     limits: Array,
-    fate: Array,
+    status: Array,
     summary: Array,
     sums: Array,
     scale: Array,
@@ -245,16 +247,16 @@ def _standardise(
         for lane in range(LANES):
             scale[lane] = np.nan
             j = start + t * LANES + lane
-            if j >= start + count or fate[j] != USED:
+            if j >= start + count or status[j] != USED:
                 continue
             called, squares = sums[1, lane], sums[3, lane]
             alleles = sums[0, lane] + called * origin[j - start]
             summary[0, j], summary[1, j], summary[2, j] = alleles / called, called, np.sqrt(squares)
             summary[3, j] = summary[0, j] + sums[4, lane]
             summary[4, j] = summary[0, j] + sums[5, lane]
-            fate[j] = _fate(alleles, called, sums[2, lane], squares, n, limits)
-            delicate += fate[j] == _DELICATE
-            if fate[j] == USED:
+            status[j] = _status(alleles, called, sums[2, lane], squares, n, limits)
+            delicate += status[j] == _DELICATE
+            if status[j] == USED:
                 scale[lane] = 1 / summary[2, j]
         factor = load(scale, 0)
         for i in range(n):

@@ -8,7 +8,7 @@ import numpy as np
 from dspur.kernels.blocks import Array, Block
 from dspur.kernels.families import GROUP, Batch
 from dspur.kernels.layout import Layout
-from dspur.kernels.panels import FATES, USED, Columns, Panels
+from dspur.kernels.panels import STATUSES, USED, Columns, Panels
 from dspur.kernels.scoring import (
     LAST_COLUMN,
     keep_best,
@@ -29,7 +29,7 @@ class Top:
 
     keys: Array
     lengths: Array  # of the replicates
-    fates: Array  # a count of the columns by fate
+    status_counts: Array  # a count of the columns by status
     peaks: Array  # of a profile; otherwise empty, like the next
     histogram: Array
 
@@ -59,7 +59,7 @@ def merge(tops: Sequence[Top]) -> Top:
     return Top(
         _largest(np.hstack([top.keys for top in tops]), tops[0].keys.shape[1]),
         tops[0].lengths,
-        np.sum([top.fates for top in tops], axis=0),
+        np.sum([top.status_counts for top in tops], axis=0),
         np.max([top.peaks for top in tops], axis=0),
         np.sum([top.histogram for top in tops], axis=0),
     )
@@ -71,7 +71,7 @@ def stack(tops: Sequence[Top]) -> Top:
         return tops[0]
     keys = np.concatenate([top.keys for top in tops])
     lengths = np.concatenate([top.lengths for top in tops])
-    return Top(keys, lengths, tops[0].fates, tops[0].peaks, tops[0].histogram)
+    return Top(keys, lengths, tops[0].status_counts, tops[0].peaks, tops[0].histogram)
 
 
 def _largest(keys: Array, keep: int) -> Array:
@@ -89,7 +89,7 @@ class Scanner:
         self.keys = np.zeros((count, 1 if keep == 1 else 2 * keep), np.int64)
         self.filled = np.zeros(count, np.int64)
         self.floor = np.zeros(count, np.float32)  # that a score must beat
-        self.fates = np.zeros(len(FATES), np.int64)
+        self.status_counts = np.zeros(len(STATUSES), np.int64)
         self.peaks = self.histogram = np.zeros(0, np.int64)
 
     def add(self, tiles: Array, first: int, width: int, buckets: Array) -> None:
@@ -113,13 +113,13 @@ class Scanner:
                 by_tile = partial.reshape(len(weights), -1, LANES).transpose(1, 0, 2)
                 keep_best(by_tile.ravel(), first + t * LANES, *state)
 
-    def end_block(self, first: int, fate: Array) -> None:
-        self.fates += np.bincount(fate, minlength=len(FATES))
+    def end_block(self, first: int, status: Array) -> None:
+        self.status_counts += np.bincount(status, minlength=len(STATUSES))
 
     def top(self) -> Top:
         self.keys[np.arange(self.keys.shape[1]) >= np.maximum(self.filled, 1)[:, None]] = 0
         keys = _largest(self.keys, self.keep)
-        return Top(keys, self.batch.lengths, self.fates, self.peaks, self.histogram)
+        return Top(keys, self.batch.lengths, self.status_counts, self.peaks, self.histogram)
 
 
 def partial_correlations(vectors: Array, columns: Array) -> Array:
@@ -152,9 +152,9 @@ class Profiler(Scanner):
         self.found.append(np.empty(padded(width), np.float32))
         tile_products(tiles, width, self.vector, self.found[-1])
 
-    def end_block(self, first: int, fate: Array) -> None:
-        super().end_block(first, fate)
-        used = np.flatnonzero(fate == USED)
+    def end_block(self, first: int, status: Array) -> None:
+        super().end_block(first, status)
+        used = np.flatnonzero(status == USED)
         sizes = np.abs(np.concatenate(self.found))[used]
         self.found = []
         # The lowest bit keeps a column whose correlation is exactly zero among the candidates.
@@ -195,7 +195,7 @@ def scan_blocks(blocks: Iterable[tuple[int, Block]], scanners: Sequence[Scanner]
                 for scanner in transformed:
                     scanner.add(tiles, first + start, width, buckets)
             for scanner in plain + transformed:
-                scanner.end_block(first, panels.columns.fate)
+                scanner.end_block(first, panels.columns.status)
 
 
 def correlate(

@@ -36,11 +36,11 @@ class Standardised:
         tiles = aligned((padded(len(firsts)) // LANES, padded(layout.n) + 1, LANES))
         filled = 0
         for start, width, panel in panels:
-            lanes = np.flatnonzero(panels.columns.fate[start : start + width] == USED)
+            lanes = np.flatnonzero(panels.columns.status[start : start + width] == USED)
             _copy_lanes(panel, lanes, tiles, filled)
             filled += len(lanes)
 
-        used = panels.columns.fate == USED
+        used = panels.columns.status == USED
         self.lane = np.full(len(positions), -1)
         self.lane[allowed] = np.where(used, np.cumsum(used) - 1, -1)[copy_of]
         self.mean = panels.columns.mean[used]

@@ -2,11 +2,12 @@
 
 from dspur.options.shared import (
     Computing,
-    Dependence,
     Differencing,
     Family,
     FeatureFilters,
+    Lags,
     Level,
+    MixedModel,
     Reading,
     Replicating,
     Resampling,
@@ -15,6 +16,7 @@ from dspur.options.shared import (
     Samples,
     Screening,
     Searching,
+    Storing,
     TimeBlocks,
     Variants,
 )
@@ -32,7 +34,7 @@ class _DesignOptions(Samples, FeatureFilters, Variants, Reading, Running):
     pass
 
 
-class _FitOptions(Responses, Dependence, Differencing, _DesignOptions):
+class _FitOptions(Responses, Lags, Differencing, _DesignOptions):
     pass
 
 
@@ -40,15 +42,23 @@ class DiagnoseOptions(Differencing, Replicating, _DesignOptions):
     pass
 
 
-class MaxCorrelationOptions(Searching, _FitOptions):
+class MaxCorrelationOptions(Searching, MixedModel, _FitOptions):
     pass
 
 
-class NullOptions(Searching, Family, Level, Resampling, TimeBlocks, _FitOptions):
+class NullOptions(Searching, Family, Level, Resampling, TimeBlocks, MixedModel, _FitOptions):
     pass
 
 
-class LinearTestOptions(Level, Resampling, TimeBlocks, Screening, _FitOptions):
+class _TestOptions(Level, Resampling, TimeBlocks, Screening, _FitOptions):
+    pass
+
+
+class PredictionOptions(Family, _TestOptions):
+    """With no kinship: whitening would remove the very signal that is tested."""
+
+
+class LinearTestOptions(MixedModel, _TestOptions):
     pass
 
 
@@ -57,6 +67,10 @@ class ScanOptions(Family, LinearTestOptions):
 
 
 class DiscoveryOptions(Searching, ScanOptions):
+    pass
+
+
+class CisOptions(Resampling, Responses, Samples, FeatureFilters, Variants, Reading, Storing):
     pass
 
 

@@ -210,7 +210,7 @@ class Family(TypedDict, total=False):
     ]
 
 
-class Dependence(TypedDict, total=False):
+class MixedModel(TypedDict, total=False):
     kinship: Annotated[
         object,
         Option(
@@ -220,6 +220,9 @@ class Dependence(TypedDict, total=False):
             methods="whitening by a one-component mixed model",
         ),
     ]
+
+
+class Lags(TypedDict, total=False):
     lag: Annotated[
         int,
         Option(

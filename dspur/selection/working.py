@@ -11,7 +11,7 @@ from dspur.engine.subsets.columns import Resident, resident
 from dspur.engine.tasks import Blocks, Node, call, gather, hold, map_blocks, read_block
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout
-from dspur.kernels.panels import USED, fates_of
+from dspur.kernels.panels import USED, statuses_of
 from dspur.kernels.scan import correlate
 
 _SMALL = 2**18  # cells of a design that is simply held whole
@@ -42,7 +42,7 @@ class WorkingSet:
         self._whole = shards.p * layout.n <= _SMALL
         if self._whole:
             every = np.arange(shards.p)
-            self._add(every[fates_of(read_block(shards, every), every, layout) == USED])
+            self._add(every[statuses_of(read_block(shards, every), every, layout) == USED])
             self.usable_lengths = self.lengths[self.lengths > 0]
         else:
             nominees = self._nominate(response[None])
@@ -170,5 +170,5 @@ def _on_disk(blocks: Blocks, screen: _Screen) -> _Nominees:
     for first, block in blocks:
         positions = first + np.arange(block.shape[1])
         products, columns = correlate(block, positions, screen.layout, screen.vectors)
-        parts.append(screen.nominees(products, first, np.where(columns.fate, 0, columns.length)))
+        parts.append(screen.nominees(products, first, np.where(columns.status, 0, columns.length)))
     return _Nominees.merged(parts)

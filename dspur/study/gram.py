@@ -75,7 +75,7 @@ def _unit_blocks(blocks: Blocks, layout: Layout) -> Iterator[Array]:
             part = select(block, slice(start, start + step))
             columns = aligned((part.shape[1], padded(layout.n)))
             positions = first + start + np.arange(len(columns))
-            used = unit_columns(part, positions, layout, columns).fate == USED
+            used = unit_columns(part, positions, layout, columns).status == USED
             yield (columns if used.all() else columns[used])[:, : layout.n]
 
 

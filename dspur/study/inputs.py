@@ -58,25 +58,27 @@ def read_inputs(
     """With `needs_response` and none given, a PLINK fileset's own phenotype is the response."""
     missing = codes.NaValues.of(na_values)
     asked = [y] if is_name(y) else _names(column)
-    home = None if y is None or is_name(y) else as_table(y, "response", missing)
+    response_table = None if y is None or is_name(y) else as_table(y, "response", missing)
     reserved = asked + named(event) + named(covariates) + named(strata) + named(clusters)
-    if event is not None or (home is not None and EVENTS & set(map(str.lower, home.names[:9]))):
+    if event is not None or (
+        response_table is not None and EVENTS & set(map(str.lower, response_table.names[:9]))
+    ):
         reserved.append("time")
     joiner = Joiner(id_column, reserved, missing)
-    hint = None if home is None else joiner.hint(home)
+    hint = None if response_table is None else joiner.hint(response_table)
     design = as_design(X, designs.Reading(features_in, id_column, layer, missing, hint, reserved))
 
-    variables = Variables(design, joiner, home)
-    if home is None and not asked and needs_response:
+    variables = Variables(design, joiner, response_table)
+    if response_table is None and not asked and needs_response:
         asked = _own_traits(variables)
     covariates = variables.covariates(covariates)
     strata = variables.groups(strata, "strata")
     clusters = variables.groups(clusters, "clusters")
-    responses = variables.responses(asked, event) if variables.home or asked else {}
+    responses = variables.responses(asked, event) if variables.response_table or asked else {}
     everyone = np.ones(design.shape[0], bool)
     _require_id_column(id_column, variables)
     design = _keyed(variables)
-    places = variables.home.table.places if variables.home else None
+    places = variables.response_table.table.places if variables.response_table else None
     return Inputs(
         design=design,
         responses=responses,

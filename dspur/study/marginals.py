@@ -27,7 +27,7 @@ class Marginals:
     length: Array  # of the column's residual
     mean: Array
     present: Array  # samples with a value
-    fate: Array
+    status: Array
     effects: dict[str, Array]  # the outcome's own
 
     def __len__(self) -> int:
@@ -103,7 +103,7 @@ def _as_before(piece: Marginals, unwhitened: Run, label: str) -> Marginals:
     window = int(piece.position[0]), int(piece.position[-1]) + 1
     span = replace(unwhitened, shards=replace(unwhitened.shards, windows=[window]))
     raw = Marginals.concatenate(list(everything(span, span.traits[0], label)))
-    return replace(piece, mean=raw.mean, present=raw.present, fate=raw.fate)
+    return replace(piece, mean=raw.mean, present=raw.present, status=raw.status)
 
 
 def _exact(positions: Array, block: Block, unwhitened: Block | None, trait: Trait) -> Marginals:
@@ -123,9 +123,9 @@ def _exact(positions: Array, block: Block, unwhitened: Block | None, trait: Trai
         counts[part] = np.count_nonzero(present, axis=1)
         totals[part] = raw.sum(axis=1) if present.all() else np.nansum(raw, axis=1)
     effects = _effects(trait, block, positions, r, lengths, exact=True)
-    fate = np.full(len(positions), USED, np.uint8)
+    status = np.full(len(positions), USED, np.uint8)
     counts = counts.astype(np.int64)
-    return Marginals(positions, _strongest(r), lengths, totals / counts, counts, fate, effects)
+    return Marginals(positions, _strongest(r), lengths, totals / counts, counts, status, effects)
 
 
 def _approximate(blocks: Blocks, trait: Trait, with_effects: bool) -> Marginals:
@@ -133,14 +133,14 @@ def _approximate(blocks: Blocks, trait: Trait, with_effects: bool) -> Marginals:
     for first, block in blocks:
         positions = first + np.arange(block.shape[1])
         r, columns = correlate(block, positions, trait.layout, _responses(trait))
-        r = np.where(columns.fate == USED, np.clip(r.astype(np.float64), -1, 1), np.nan)
+        r = np.where(columns.status == USED, np.clip(r.astype(np.float64), -1, 1), np.nan)
         effects = {}
         if with_effects:
             effects = _effects(trait, block, positions, r, columns.length, exact=False)
         r = _strongest(r)
         present = columns.present.astype(np.int64)
         parts.append(
-            Marginals(positions, r, columns.length, columns.mean, present, columns.fate, effects)
+            Marginals(positions, r, columns.length, columns.mean, present, columns.status, effects)
         )
     return Marginals.concatenate(parts)
 

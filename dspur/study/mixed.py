@@ -9,7 +9,7 @@ from dspur.engine.piecewise import Piece, mapped_piecewise
 from dspur.engine.tasks import Blocks, Node, hold, map_blocks
 from dspur.kernels.blocks import Array
 from dspur.kernels.layout import Layout, digest
-from dspur.kernels.panels import EXCLUDED, fates_of
+from dspur.kernels.panels import EXCLUDED, statuses_of
 from dspur.kernels.whitening import Model, Rotation, Triangle, fit
 from dspur.study.gram import in_design_order
 from dspur.study.outcomes import LeastSquares
@@ -165,7 +165,7 @@ def _excluded(blocks: Blocks, layout: Layout) -> Array:
     found = []
     for first, block in blocks:
         positions = first + np.arange(block.shape[1])
-        found.append(positions[fates_of(block, positions, layout) == EXCLUDED])
+        found.append(positions[statuses_of(block, positions, layout) == EXCLUDED])
     return np.concatenate(found)
 
 

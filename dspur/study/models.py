@@ -7,7 +7,7 @@ import numpy as np
 from dspur.errors import InputError, listed
 from dspur.kernels.blocks import Array
 from dspur.kernels.forward import PICKS, forward_all
-from dspur.kernels.panels import CONSTANT, fates_of
+from dspur.kernels.panels import CONSTANT, statuses_of
 from dspur.kernels.simd import aligned, padded
 from dspur.study.run import Run
 from dspur.study.trait import Trait
@@ -74,8 +74,8 @@ def correlations(squares: Array) -> Array:
 def selected_model(run: Run, trait: Trait, positions: Array) -> Model:
     """The caller's selection, which must lie among the columns that the null covers."""
     values = run.columns(trait, positions)
-    fate = fates_of(values.T, positions, replace(trait.layout, rows=np.arange(trait.layout.n)))
-    if len(outside := positions[fate > CONSTANT]):
+    status = statuses_of(values.T, positions, replace(trait.layout, rows=np.arange(trait.layout.n)))
+    if len(outside := positions[status > CONSTANT]):
         raise InputError(
             f"The selected features {listed(run.names(outside))} are left out "
             "of the design, by a filter or as the response. The null must cover all that was "

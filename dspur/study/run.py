@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from dspur.engine.runner import Runner, running
-from dspur.engine.scanning import count_fates, scan, use_device
+from dspur.engine.scanning import count_statuses, scan, use_device
 from dspur.engine.shards import Shards
 from dspur.engine.subsets import Fits, Fitter
 from dspur.engine.tasks import gather
@@ -61,10 +61,10 @@ class Run:
         return _regrouped(fitter.fit(list(itertools.chain(*requests))), requests)
 
     @cached_property
-    def fates(self) -> Array:
+    def status_counts(self) -> Array:
         """Of the columns that a pass covers, for a run of one trait."""
         (trait,) = self.traits
-        return count_fates(self.shards, trait.layout)
+        return count_statuses(self.shards, trait.layout)
 
 
 @contextmanager

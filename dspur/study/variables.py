@@ -54,10 +54,10 @@ class Variables:
         self.searched: list[Joined] = []  # those in which a name is looked for, in turn
         self.used: set[Place] = set()
         self.notes: list[str] = []
-        self.home: Joined | None = None
+        self.response_table: Joined | None = None
         if response is not None:
-            self.home = self.join(response, is_response=True)
-            self.searched.append(self.home)
+            self.response_table = self.join(response, is_response=True)
+            self.searched.append(self.response_table)
 
     @cached_property
     def own(self) -> Joined:
@@ -148,12 +148,16 @@ class Variables:
     def responses(self, asked: list[str], event: Any) -> dict[Any, Response]:
         """With no names, the columns of the response's table that have no other role."""
         events = self.places(event, "event")
-        if self.home is None:
+        if self.response_table is None:
             places = [self.find(name) for name in asked]
         elif asked:
-            places = [(self.home, require(self.home.table, name)) for name in asked]
+            places = [
+                (self.response_table, require(self.response_table.table, name)) for name in asked
+            ]
         else:
-            places = [(self.home, position) for position in self._free(self.home)]
+            places = [
+                (self.response_table, position) for position in self._free(self.response_table)
+            ]
             words = {names.word(table.table.names[i]): (table, i) for table, i in places[:2]}
             if len(places) == 2 and "time" in words and EVENTS & set(words) and not events:
                 places = [words.pop("time")]
@@ -176,16 +180,22 @@ class Variables:
                 found[name] = Response(times.values, note, times.classes, flags, event_name)
         return found
 
-    def _free(self, home: Joined) -> list[int]:
+    def _free(self, response_table: Joined) -> list[int]:
         """Beside other columns, IDs, a .fam's sex and text that is not two-valued are left."""
-        free = [position for position in home.variables if (home, position) not in self.used]
+        free = [
+            position
+            for position in response_table.variables
+            if (response_table, position) not in self.used
+        ]
         if not free:
-            raise InputError(f"There is no response in {home.table.name}.")
-        header = home.table.names
+            raise InputError(f"There is no response in {response_table.table.name}.")
+        header = response_table.table.names
         ids = names.matching(names.ID, header)
-        aside = {i for i in ids if home.table.labels(i).str.isalnum().all()}
-        aside |= {i for i in free[:9] if home.coding.plink and header[i].lower() == "sex"}
-        aside |= {i for i in home.table.text if i in free and _is_remark(home, i)}
+        aside = {i for i in ids if response_table.table.labels(i).str.isalnum().all()}
+        aside |= {i for i in free[:9] if response_table.coding.plink and header[i].lower() == "sex"}
+        aside |= {
+            i for i in response_table.table.text if i in free and _is_remark(response_table, i)
+        }
         tested = [position for position in free if position not in aside] or free
         if len(tested) < len(free):
             shown = listed(header[i] for i in free if i in aside)

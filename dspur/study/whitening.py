@@ -58,7 +58,7 @@ class Fold:
         n = self.layout.n
         unit = aligned((len(positions), padded(n)))
         columns = unit_columns(block, positions, self.layout, unit)
-        used = np.flatnonzero(columns.fate == USED)
+        used = np.flatnonzero(columns.status == USED)
         white = self._whitened(unit[used, :n]) * (self.scale * columns.length[used, None])
         if self.layout.filters.min_mac or self.layout.filters.min_maf:
             white += 1
@@ -66,7 +66,7 @@ class Fold:
             out[places[used]] = white
         else:
             out[np.ix_(places[used], self.layout.rows)] = white
-        unused = np.flatnonzero(columns.fate != USED)
+        unused = np.flatnonzero(columns.status != USED)
         out[places[unused]] = unpack(select(block, unused)).T
 
     def _whitened(self, vectors: Array) -> Array:

@@ -12,7 +12,7 @@ from dspur.data import selections
 from dspur.engine.tasks import read_block
 from dspur.errors import counted
 from dspur.kernels.blocks import Array
-from dspur.kernels.panels import USED, fates_of
+from dspur.kernels.panels import USED, statuses_of
 from dspur.options.keywords import with_options
 from dspur.options.sets import DiagnoseOptions
 from dspur.report.figures import BAND, INK, Plot
@@ -173,11 +173,13 @@ def _diagnose(run: Run, trait: Trait, size: int, chosen: Array | None, cone: flo
 def _sample(run: Run, trait: Trait) -> Array:
     """The positions of an even sample of the columns that vary."""
     positions = run.shards.sample(max(128, min(_MOST_COLUMNS, 2**25 // trait.layout.n)), 32)
-    used = fates_of(read_block(run.shards, positions), positions, trait.layout) == USED
+    used = statuses_of(read_block(run.shards, positions), positions, trait.layout) == USED
     if used.any():
         return positions[used]
     pieces = marginals.everything(run, trait, "Sampling")
-    return np.concatenate([piece.position[piece.fate == USED] for piece in pieces])[:_MOST_COLUMNS]
+    return np.concatenate([piece.position[piece.status == USED] for piece in pieces])[
+        :_MOST_COLUMNS
+    ]
 
 
 def _root_ratio(top: float, bottom: float) -> float:
@@ -201,7 +203,7 @@ def _schur(run: Run, trait: Trait, support: Array) -> float:
     passes = (marginals.everything(run, each, "Projecting") for each in (trait, given))
     least = 1.0
     for before, after in zip(*passes, strict=True):
-        others = (before.fate == USED) & ~np.isin(before.position, support)
+        others = (before.status == USED) & ~np.isin(before.position, support)
         least = float(np.min((after.length[others] / before.length[others]) ** 2, initial=least))
     return least
 

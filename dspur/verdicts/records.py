@@ -13,7 +13,7 @@ import pandas as pd
 import dspur
 from dspur.errors import InputError
 from dspur.kernels.blocks import Array
-from dspur.kernels.panels import EXCLUDED, FATES, USED
+from dspur.kernels.panels import EXCLUDED, STATUSES, USED
 from dspur.study.run import Run
 from dspur.study.trait import Trait
 
@@ -33,13 +33,15 @@ class Record(TypedDict):
     versions: dict[str, str]
 
 
-def record_of(run: Run, trait: Trait, fates: Array) -> Record:
-    """`fates` counts the columns of the run's pass by what became of them."""
-    fates = fates.copy()
-    fates[EXCLUDED] += run.shards.p - fates.sum()  # a pass skips long runs of these
-    skipped = {fate: int(count) for fate, count in zip(FATES, fates, strict=True) if count}
-    if not skipped.pop(FATES[USED], 0):
-        counts = ", ".join(f"{count:,} {fate}" for fate, count in skipped.items())
+def record_of(run: Run, trait: Trait, status_counts: Array) -> Record:
+    """`status_counts` counts the columns of the run's pass by what became of them."""
+    status_counts = status_counts.copy()
+    status_counts[EXCLUDED] += run.shards.p - status_counts.sum()  # a pass skips long runs of these
+    skipped = {
+        status: int(count) for status, count in zip(STATUSES, status_counts, strict=True) if count
+    }
+    if not skipped.pop(STATUSES[USED], 0):
+        counts = ", ".join(f"{count:,} {status}" for status, count in skipped.items())
         raise InputError(f"No feature is left to test among these samples: {counts}.")
     return Record(
         response=plain(trait.name),

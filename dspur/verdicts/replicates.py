@@ -18,10 +18,12 @@ from dspur.verdicts.records import record_of
 _LENGTHS_KEY = 9  # beside the nulls' own seed keys
 
 
-def null_of(run: Run, trait: Trait, best: Sequence[Array], fates: Array) -> NullDistribution:
+def null_of(
+    run: Run, trait: Trait, best: Sequence[Array], status_counts: Array
+) -> NullDistribution:
     """From replicates × sizes for each of the study's nulls, starting with the observed one's."""
     samples = {method: null[1:] for method, null in zip(run.study.methods, best, strict=True)}
-    null = NullDistribution(samples=samples, **record_of(run, trait, fates))
+    null = NullDistribution(samples=samples, **record_of(run, trait, status_counts))
     null.options["family"] = trait.outcome.family
     null.certified = null.max_size == 1
     return null
@@ -42,19 +44,19 @@ def profile_over_classes(profiles: Sequence[Top]) -> Top:
     keys = np.sort(np.hstack([profile.keys[0] for profile in profiles]))[::-1]
     _, first = np.unique(positions(keys), return_index=True)
     best = keys[np.sort(first)][: profiles[0].keys.shape[1]]
-    return replace(merge(profiles), keys=best[None], fates=profiles[0].fates)
+    return replace(merge(profiles), keys=best[None], status_counts=profiles[0].status_counts)
 
 
 def scanned_null(run: Run, trait: Trait, *tops: Sequence[Top]) -> NullDistribution:
     """From the scans of each null, for each of the trait's contrasts."""
     best = over_classes([top.correlations for top in own] for own in tops)
-    return null_of(run, trait, best, tops[0][0].fates)
+    return null_of(run, trait, best, tops[0][0].status_counts)
 
 
 def searched_null(run: Run, trait: Trait, *fits: Sequence[Fits]) -> NullDistribution:
     """From the fits of each null, for each of the trait's contrasts."""
     best = over_classes([correlations(each.squares) for each in own] for own in fits)
-    null = null_of(run, trait, best, fits[0][0].fates)
+    null = null_of(run, trait, best, fits[0][0].status_counts)
     null.certified |= all(each.certified for own in fits for each in own)
     if null.options.get("search") == "exact" and not null.certified:
         null.notes.append(

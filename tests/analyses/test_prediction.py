@@ -223,7 +223,6 @@ def test_the_command_and_its_report(study, cli, tmp_path):
         (lambda X, y: {"scoring": "c_index"}, "needs survival times"),
         (lambda X, y: {"y": y > 0, "cv": 60}, "fewer folds"),
         (lambda X, y: {"cv": KFold(3), "clusters": np.arange(60) % 20}, "both sides"),
-        (lambda X, y: {"kinship": "auto"}, "takes no kinship"),
         (lambda X, y: {"X": X.assign(copy=y)}, "exact copy"),
         (lambda X, y: {"X": X * 0}, "No feature is left"),
         (lambda X, y: {"X": np.eye(20_001, 2), "y": np.arange(20_001.0)}, "up to 20,000"),

@@ -202,9 +202,9 @@ def scanned(monkeypatch):
     """Counts columns × replicates scanned, in a run cut into many checkpoints."""
     work, end_block = [0], Scanner.end_block
 
-    def counting(scanner, first, fate):
-        work[0] += len(fate) * len(scanner.floor)
-        end_block(scanner, first, fate)
+    def counting(scanner, first, status):
+        work[0] += len(status) * len(scanner.floor)
+        end_block(scanner, first, status)
 
     monkeypatch.setattr(Scanner, "end_block", counting)
     monkeypatch.setattr(plan, "fits_in_memory", lambda *_: False)

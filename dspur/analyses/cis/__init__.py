@@ -19,9 +19,9 @@ from dspur.analyses.cis.signals import independent_signals
 from dspur.analyses.cis.sweep import Nulls
 from dspur.analyses.cis.tables import Tables
 from dspur.errors import InputError, counted, option
-from dspur.options.cis import CisOptions
 from dspur.options.keywords import with_options
 from dspur.options.option import MOST_RESAMPLES, whole
+from dspur.options.sets import CisOptions
 from dspur.options.shared import Location
 from dspur.study.run import Run
 from dspur.study.study import Study, prepare

@@ -1,4 +1,4 @@
-"""Genes, their windows along the genome, and the stretches of them that make a task each."""
+"""Genes, their windows along the genome, and the segments of them that make a task each."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -54,7 +54,7 @@ class Gene:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Segment:
     """Genes in order, and the variants in any of their windows."""
 
     genes: Sequence[Gene]
@@ -140,14 +140,14 @@ class Windows:
         genes = [Gene(number, tuple(own)) for number, own in members.items()]
         return sorted(genes, key=lambda gene: gene.start)
 
-    def stretches(self, genes: Sequence[Gene], n_pairs: float) -> Iterator[Stretch]:
+    def segments(self, genes: Sequence[Gene], n_pairs: float) -> Iterator[Segment]:
         """Runs of neighbouring genes, with about `n_pairs` of a phenotype and a variant in each."""
         before = np.cumsum([0, *(gene.n_pairs for gene in genes[:-1])])
         cuts = np.flatnonzero(np.diff(before // n_pairs)) + 1
         for numbers in np.split(np.arange(len(genes)), cuts) if genes else ():
             own = [genes[number] for number in numbers]
             ranks = _union([each.window for gene in own for each in gene.phenotypes])
-            yield Stretch(own, ranks, self.columns[ranks])
+            yield Segment(own, ranks, self.columns[ranks])
 
 
 def _union(windows: list[range]) -> Array:

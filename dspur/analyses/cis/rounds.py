@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dspur.analyses.cis.counting import Tally, totals, undecided
-from dspur.analyses.cis.genes import Gene, Stretch, Windows
+from dspur.analyses.cis.genes import Gene, Segment, Windows
 from dspur.analyses.cis.sweep import PAIR, Nulls, Sweep, lead_of, strengths
 from dspur.data.sources import Source
 from dspur.engine.journal import Key
@@ -57,8 +57,8 @@ def _round(
     genes = {gene.number: gene for gene, _ in waiting}
     earlier = {gene.number: tally for gene, tally in waiting}
     items = [
-        (stretch.span, (stretch, [earlier[gene.number] for gene in stretch.genes]))
-        for stretch in tasks_of(windows, list(genes.values()), total)
+        (segment.span, (segment, [earlier[gene.number] for gene in segment.genes]))
+        for segment in tasks_of(windows, list(genes.values()), total)
     ]
     label = f"{counted(len(genes), 'gene')} to {total:,} replicates"
     key = Key("cis-round", (run.study.n_resamples, total, np.array(list(genes))))
@@ -70,16 +70,16 @@ def _round(
             yield Finding(genes[number], found["lead"][i], n_variants, tally, pairs[i])
 
 
-def tasks_of(windows: Windows, genes: Sequence[Gene], n_resamples: int) -> Iterator[Stretch]:
+def tasks_of(windows: Windows, genes: Sequence[Gene], n_resamples: int) -> Iterator[Segment]:
     """The same on any cluster, so that any can resume a run."""
-    return windows.stretches(genes, _TASK_SCORES / max(n_resamples, 1000))
+    return windows.segments(genes, _TASK_SCORES / max(n_resamples, 1000))
 
 
 def _count(
-    source: Source, item: tuple[Stretch, list[Tally]], total: int, nulls: Nulls, fdr: float
+    source: Source, item: tuple[Segment, list[Tally]], total: int, nulls: Nulls, fdr: float
 ) -> Arrays:
-    stretch, tallies = item
-    sweep = Sweep(source, stretch)
+    segment, tallies = item
+    sweep = Sweep(source, segment)
     found = []
     for gene, earlier in zip(sweep, tallies, strict=True):
         pairs = sweep.pairs(gene)

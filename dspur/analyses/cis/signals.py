@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dspur.analyses.cis.counting import Tally, totals
-from dspur.analyses.cis.genes import Gene, Stretch, Windows
+from dspur.analyses.cis.genes import Gene, Segment, Windows
 from dspur.analyses.cis.rounds import Finding, tasks_of
 from dspur.analyses.cis.sweep import PAIR, Nulls, Sweep, lead_of
 from dspur.data.sources import Source
@@ -49,16 +49,16 @@ def independent_signals(
     most = max((finding.tally.n_resamples for finding in discoveries), default=0)
     n_resamples = run.study.n_resamples
     rule = Rule(nulls, [total for total in totals(n_resamples) if total <= most], boundary)
-    stretches = tasks_of(windows, [finding.gene for finding in discoveries], _STEPS * most)
-    items = [(stretch.span, stretch) for stretch in stretches]
+    segments = tasks_of(windows, [finding.gene for finding in discoveries], _STEPS * most)
+    items = [(segment.span, segment) for segment in segments]
     key = Key("cis-signals", (n_resamples,))
     found = map_ranges(run.shards, "Independent signals", _signals, items, rule, key=key)
     parts = [_as_arrays([], nulls), *found]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _signals(source: Source, stretch: Stretch, rule: Rule) -> Arrays:
-    sweep = Sweep(source, stretch)
+def _signals(source: Source, segment: Segment, rule: Rule) -> Arrays:
+    sweep = Sweep(source, segment)
     ranked = [each for gene in sweep for each in enumerate(_stepwise(sweep, gene, rule), 1)]
     return _as_arrays(ranked, rule.nulls)
 

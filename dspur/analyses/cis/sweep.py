@@ -1,4 +1,4 @@
-"""One sweep along a stretch of genes: each variant is standardised once, for all its windows."""
+"""One sweep along a segment of genes: each variant is standardised once, for all its windows."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dspur.analyses.cis.counting import Tally
-from dspur.analyses.cis.genes import Gene, Phenotype, Stretch
+from dspur.analyses.cis.genes import Gene, Phenotype, Segment
 from dspur.data.sources import Source
 from dspur.kernels.blocks import Array, Block, select
 from dspur.kernels.families import GROUP, Batch
@@ -45,20 +45,20 @@ class Nulls:
 
 
 class Sweep:
-    """Iterates over a stretch's genes, and holds the blocks of variants that are still needed."""
+    """Iterates over a segment's genes, and holds the blocks of variants that are still needed."""
 
-    def __init__(self, source: Source, stretch: Stretch) -> None:
+    def __init__(self, source: Source, segment: Segment) -> None:
         self._source = source
-        self._stretch = stretch
-        self._origin = stretch.span.start
+        self._segment = segment
+        self._origin = segment.span.start
         self._width = min(4096, padded(_BLOCK_VALUES // source.shape[0] + 1))
         self._held: dict[tuple[int, str], Standardised] = {}  # by their number and layout
         self._first = 0
-        self._waiting = Counter(gene.layout.key for gene in stretch.genes)
+        self._waiting = Counter(gene.layout.key for gene in segment.genes)
 
     def __iter__(self) -> Iterator[Gene]:
-        for gene in self._stretch.genes:
-            self._first = self._stretch.index(gene.start) // self._width
+        for gene in self._segment.genes:
+            self._first = self._segment.index(gene.start) // self._width
             self.release()
             yield gene
             self._waiting[gene.layout.key] -= 1
@@ -126,11 +126,11 @@ class Sweep:
 
     def _window(self, phenotype: Phenotype) -> Iterator[tuple[Standardised, Array, Array]]:
         """Each block that the window meets, with the lanes and columns of its tested variants."""
-        start = self._stretch.index(phenotype.window.start)
+        start = self._segment.index(phenotype.window.start)
         stop = start + len(phenotype.window)
         for number in range(start // self._width, (stop - 1) // self._width + 1):
             first = number * self._width
-            columns = self._stretch.columns[first : first + self._width]
+            columns = self._segment.columns[first : first + self._width]
             block = self._standardised(number, columns, phenotype.trait.layout)
             inside = slice(max(start - first, 0), stop - first)
             lanes = block.lane[inside]

@@ -85,7 +85,7 @@ def discovery_test(
         if prespecified and chosen is not None:
             return judge_prespecified(run, chosen)
         if fitted and chosen is not None:
-            require_selection(selected, len(chosen), run.alone(run.traits[0]).fates[USED])
+            require_selection(selected, len(chosen), run.alone(run.traits[0]).status_counts[USED])
         return judge_searched(run, searcher, partial(model_of, run))
 
     def compute(run: Run) -> Iterator[Discovery]:

@@ -38,7 +38,7 @@ def judge_prespecified(run: Run, positions: Array) -> Iterator[Judged]:
             trait.require_freedom(model.rank - 1)
             refuse_copy(run, trait, model.leading)
         best = over_classes(_replicates(run, *pair) for pair in models.items())
-        null = null_of(run, trait, best, run.alone(trait).fates)
+        null = null_of(run, trait, best, run.alone(trait).status_counts)
         yield strongest(trait, [_judge(run, *pair, null, checker) for pair in models.items()])
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from dspur.analyses.discovery.sizes import SizeTest
 from dspur.engine.tasks import read_block
 from dspur.kernels.blocks import Array
-from dspur.kernels.panels import USED, fates_of, finite_columns
+from dspur.kernels.panels import USED, finite_columns, statuses_of
 from dspur.study.models import Model, forward_order
 from dspur.study.run import Run
 from dspur.study.trait import Trait
@@ -41,7 +41,7 @@ def _pool(run: Run, trait: Trait, length: int) -> Array:
     shards, layout = run.shards, trait.layout
     positions = shards.sample(max(min(_POOL_CELLS // layout.n, 2**15), 512, 4 * length))
     block = read_block(shards, positions)
-    used = fates_of(block, positions, layout) == USED
+    used = statuses_of(block, positions, layout) == USED
     return layout.standardise(finite_columns(block, positions, layout)[used])[0]
 
 

@@ -64,14 +64,14 @@ def judge_refitted(run: Run, selector: Selector) -> Iterator[Judged]:
 def _judge(run: Run, trait: Trait, selector: Selector, checker: Checker) -> Judged:
     procedure = selector.procedure
     matrix = procedure.hold_matrix(run, trait)
-    fates = call(run.runner, attrgetter("fates"), matrix)
+    status_counts = call(run.runner, attrgetter("status_counts"), matrix)
     positions, own = call(run.runner, _observed, selector, matrix, trait)
-    require_selection(procedure.estimator, len(positions), fates[USED])
+    require_selection(procedure.estimator, len(positions), status_counts[USED])
     paths = [
         np.vstack([own, procedure.refit(run, null, _paths, selector, matrix, trait)])
         for null in run.study.nulls(trait, largest_family=1)
     ]
-    distribution = null_of(run, trait, paths, fates)
+    distribution = null_of(run, trait, paths, status_counts)
     distribution.certified = False
     model = selected_model(run, trait, positions)
     refuse_copy(run, trait, model.leading)

@@ -143,13 +143,13 @@ def _scan(run: Run, errors: Trait, seen: Trait, rank: int) -> tuple[Top, NullDis
         requests = [Request(OneByOne(null, seen.layout), null.count(count)) for null in nulls]
     observed = Request(seen.observed, keep=_LISTED, profile=True)
     ((profile, *tops),) = run.scan([[observed, *requests]], "Scanning residuals")
-    fates = profile.fates.copy()
+    status_counts = profile.status_counts.copy()
     if seen is errors:  # the selected features only seem constant
-        fates[USED] += rank
-        fates[CONSTANT] -= rank
-    if fates[USED] <= rank:
+        status_counts[USED] += rank
+        status_counts[CONSTANT] -= rank
+    if status_counts[USED] <= rank:
         raise InputError("No feature is left to test: all are selected, constant or explained.")
-    return profile, null_of(run, seen, [top.correlations for top in tops], fates)
+    return profile, null_of(run, seen, [top.correlations for top in tops], status_counts)
 
 
 def _gumbel(square: float, p: int) -> float:

@@ -91,7 +91,7 @@ def max_correlation(
 
 
 def _refitted(run: Run, trait: Trait, fits: Fits, supports: Array) -> MaxCorrelation:
-    record = record_of(run, trait, fits.fates)
+    record = record_of(run, trait, fits.status_counts)
     record["seed"] = None
     used = np.unique(supports[supports >= 0])
     values = run.columns(trait, used)
@@ -104,6 +104,6 @@ def _refitted(run: Run, trait: Trait, fits: Fits, supports: Array) -> MaxCorrela
         features=run.names(best.positions),
         coef=best.coefficients(trait),
         path=np.array([model.correlation for model in models]),
-        certified=fits.certified or len(supports) in (1, fits.fates[USED]),
+        certified=fits.certified or len(supports) in (1, fits.status_counts[USED]),
         **record,
     )

@@ -17,7 +17,7 @@ from dspur.engine.waves import Request
 from dspur.errors import InputError, option
 from dspur.kernels.blocks import Array
 from dspur.options.keywords import with_options
-from dspur.options.sets import ScanOptions
+from dspur.options.sets import PredictionOptions
 from dspur.study.kinship import MOST_RELATED
 from dspur.study.outcomes import FAMILIES, LeastSquares
 from dspur.study.run import Run
@@ -48,7 +48,7 @@ def prediction_test(
     *,
     cv: object = 5,
     scoring: object = None,
-    **options: Unpack[ScanOptions],
+    **options: Unpack[PredictionOptions],
 ) -> Prediction | Results[Prediction]:
     """Test whether a model of `X` predicts `y`, in cross-validation, better than chance.
 
@@ -69,11 +69,6 @@ def prediction_test(
         "r2", "roc_auc", "balanced_accuracy" or "c_index"; None chooses by the kind of response.
         With an estimator, also any scikit-learn scorer.
     """
-    if options.pop("kinship") is not None:
-        raise InputError(
-            f"Prediction takes no {option('kinship')}: whitening would remove the very signal that "
-            f"it tests. Use {option('clusters')} for families, or {option('pcs')} for ancestry."
-        )
     procedure = None if estimator is None else Procedure.of(estimator)
     if procedure and not hasattr(estimator, "predict"):
         raise InputError(
@@ -141,7 +136,7 @@ def _judge(
     (tops,) = run.scan([[Request(contrast.observed) for contrast in contrasts]], "Scanning")
     strongest = int(np.argmax([top.correlations.max() for top in tops]))
     best, trait = tops[strongest], contrasts[strongest]
-    record = record_of(run, validation.trait, best.fates)
+    record = record_of(run, validation.trait, best.status_counts)
     leading = best.columns[best.columns >= 0]
     refuse_copy(run, trait, leading)
     if procedure:

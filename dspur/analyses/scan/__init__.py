@@ -101,7 +101,7 @@ def _judge(
     clumping: Clumping,
 ) -> AssociationScan:
     study, alpha = run.study, run.study.alpha
-    null = null_of(run, trait, [each.best for each in maxima], profile.fates)
+    null = null_of(run, trait, [each.best for each in maxima], profile.status_counts)
     leading = leaders.position
     refuse_copy(run, trait, leading)
     contrast = marginals.strongest_contrast(run, trait, leading[0])

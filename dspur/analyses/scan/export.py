@@ -12,7 +12,7 @@ from dspur.analyses.scan.result import AssociationScan
 from dspur.data import exporting
 from dspur.data.files import File
 from dspur.errors import InputError, counted, option
-from dspur.kernels.panels import FATES
+from dspur.kernels.panels import STATUSES
 from dspur.options.option import one_of
 from dspur.options.shared import Location
 from dspur.study import marginals
@@ -21,7 +21,7 @@ from dspur.study.study import Study
 from dspur.study.trait import Trait
 from dspur.verdicts.features import feature_table
 
-_STATUSES = np.array(["tested", *FATES[1:]], object)
+_STATUS_NAMES = np.array(["tested", *STATUSES[1:]], object)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _tables(run: Run, trait: Trait, result: AssociationScan) -> Iterator[pd.Data
             table = feature_table(piece, rows, result.null, counts)
             if study.several:
                 table.insert(0, "response", str(result.response))
-            table["status"] = _STATUSES[piece.fate]
+            table["status"] = _STATUS_NAMES[piece.status]
             yield table[~study.genome.is_untested(piece.position)]
 
 

@@ -168,4 +168,4 @@ def _sizes(run: Run, trait: Trait, columns: Array) -> Array:
 
 def _size(block: Block, positions: Array, layout: Layout, responses: Array) -> Array:
     r, columns = correlate(block, positions, layout, responses)
-    return np.where(columns.fate == USED, np.abs(r).max(axis=0).astype(np.float64), np.nan)
+    return np.where(columns.status == USED, np.abs(r).max(axis=0).astype(np.float64), np.nan)

@@ -7,7 +7,7 @@ import click
 import dspur
 from dspur.cli import flags
 from dspur.cli.calls import Flags, answer
-from dspur.options.cis import CisOptions
+from dspur.options.sets import CisOptions
 
 _TABLES = {"genes": "genes", "pairs": "pairs", "signals": "independent"}  # flag: attribute
 

@@ -7,7 +7,7 @@ import click
 import dspur
 from dspur.cli import flags
 from dspur.cli.calls import answer
-from dspur.options.sets import ScanOptions
+from dspur.options.sets import PredictionOptions
 
 
 @click.command()
@@ -19,7 +19,7 @@ from dspur.options.sets import ScanOptions
     metavar="NAME",
     help="r2, roc_auc, balanced_accuracy or c_index [default: by the kind of response].",
 )
-@flags.shared(ScanOptions)
+@flags.shared(PredictionOptions)
 @flags.output
 def prediction(design: tuple[str, ...], **given: Any) -> None:
     """Test whether all the features together predict held-out samples.

@@ -8,7 +8,7 @@ from dspur.data.sources import Source
 from dspur.engine.subsets.plan import Plan, Sketched
 from dspur.kernels.blocks import Array, Block
 from dspur.kernels.layout import Layout
-from dspur.kernels.panels import FATES, USED, unit_columns
+from dspur.kernels.panels import STATUSES, USED, unit_columns
 from dspur.kernels.simd import aligned, padded
 from dspur.kernels.sketch import Sketch, sketch
 
@@ -18,7 +18,7 @@ class Resident:
     """Every column of the design, standardised, one a row."""
 
     columns: Array
-    fates: Array
+    status_counts: Array
     lengths: Array  # what the columns' lengths were; zero for those that are left out
     sketch: Sketch | None = None
 
@@ -37,7 +37,7 @@ class Gathered:
 def resident(layout: Layout, *sources: Source) -> Resident:
     p = sum(source.shape[1] for source in sources)
     columns = aligned((padded(p), padded(layout.n)))
-    fates = np.zeros(len(FATES), np.int64)
+    status_counts = np.zeros(len(STATUSES), np.int64)
     lengths = np.zeros(p)
     origin = 0
     for source in sources:
@@ -45,10 +45,10 @@ def resident(layout: Layout, *sources: Source) -> Resident:
             start = origin + low
             stop = start + block.shape[1]
             found = unit_columns(block, np.arange(start, stop), layout, columns[start:stop])
-            fates += np.bincount(found.fate, minlength=len(FATES))
-            lengths[start:stop] = np.where(found.fate == USED, found.length, 0)
+            status_counts += np.bincount(found.status, minlength=len(STATUSES))
+            lengths[start:stop] = np.where(found.status == USED, found.length, 0)
         origin += source.shape[1]
-    return Resident(columns, fates, lengths)
+    return Resident(columns, status_counts, lengths)
 
 
 def resident_for(plan: Plan, layout: Layout, *sources: Source) -> Resident:

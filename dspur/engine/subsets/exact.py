@@ -19,7 +19,7 @@ from dspur.kernels.blocks import Array, Block
 from dspur.kernels.exact import Search
 from dspur.kernels.families import Given, Replicates
 from dspur.kernels.layout import Layout
-from dspur.kernels.panels import USED, fates_of, finite_columns
+from dspur.kernels.panels import USED, finite_columns, statuses_of
 
 _GRAM_BYTES = 2**31
 # A task's outcome has, for each replicate and size: 1 − R², whether that is proven, and for `Given`
@@ -96,7 +96,7 @@ class ExactFitter(Fitter):
 def _gram(block: Block, layout: Layout) -> _Gram:
     positions = np.arange(block.shape[1])
     columns, _ = layout.standardise(finite_columns(block, positions, layout))
-    columns[fates_of(block, positions, layout) != USED] = 0
+    columns[statuses_of(block, positions, layout) != USED] = 0
     return _Gram(columns, columns @ columns.T)
 
 

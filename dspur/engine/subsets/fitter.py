@@ -28,7 +28,7 @@ _RESCORED = Pools(32)  # of a given vector's best single columns
 class Fits:
     squares: Array  # replicates × sizes: 1 − R²
     picks: Array  # of `Given` vectors only
-    fates: Array
+    status_counts: Array
     certified: bool = False  # by an exact search, for every replicate
     supports: Array | None = None  # that it found for `Given` vectors
 
@@ -61,7 +61,7 @@ class Fitter:
             Fits(
                 np.concatenate([part["squares"] for part in parts])[: request.count],
                 np.concatenate([part["picks"] for part in parts]),
-                parts[0]["fates"],
+                parts[0]["status_counts"],
             )
             for request, parts in zip(requests, found, strict=True)
         ]
@@ -83,7 +83,7 @@ class Fitter:
         return [
             self._rescored(request.replicates, top)
             if isinstance(request.replicates, Given)
-            else Fits(1 - top.correlations**2, no_picks(0, 1), top.fates)
+            else Fits(1 - top.correlations**2, no_picks(0, 1), top.status_counts)
             for request, top in zip(requests, tops, strict=True)
         ]
 
@@ -92,7 +92,7 @@ class Fitter:
         pools = np.sort(top.columns, axis=1)
         work = Work(np.arange(count), no_picks(count, 1), pools, top.correlations.min(axis=1))
         found = call(self.runner, search, gathered(self.shards, work), given, work, _RESCORED)
-        return Fits(found.squares, found.picks, top.fates)
+        return Fits(found.squares, found.picks, top.status_counts)
 
     def _candidates(self, request: Request) -> int:
         chosen = self._plan(request)

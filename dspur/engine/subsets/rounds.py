@@ -22,7 +22,7 @@ from dspur.engine.tasks import Node, hold
 from dspur.engine.waves import Arrays, Part
 from dspur.kernels.blocks import Array
 from dspur.kernels.families import Given
-from dspur.kernels.panels import FATES
+from dspur.kernels.panels import STATUSES
 from dspur.kernels.scan import Top, stack
 from dspur.kernels.steps import no_picks
 
@@ -43,13 +43,13 @@ class Job:
         count = len(part.families) * self.replicates.family_size
         self.numbers = part.families.start * self.replicates.family_size + np.arange(count)
         self.squares = np.ones((count, size))
-        self.fates = np.zeros(len(FATES), np.int64)
+        self.status_counts = np.zeros(len(STATUSES), np.int64)
         self.picks = no_picks(count, size)
         self.round = np.zeros(count, np.int32)  # that each replicate is in, or ended in
         self.open = np.ones(count, bool)
 
     def state(self) -> Arrays:
-        names = "squares", "fates", "picks", "round", "open"
+        names = "squares", "status_counts", "picks", "round", "open"
         return {name: getattr(self, name) for name in names}
 
     def waiting(self, round_: int) -> Array:
@@ -61,12 +61,12 @@ class Job:
         self.squares[rows] = progress.squares
         self.open[rows] = progress.stale
         self.round[rows[progress.stale]] += 1
-        if progress.fates is not None:
-            self.fates = progress.fates
+        if progress.status_counts is not None:
+            self.status_counts = progress.status_counts
 
     def fits(self) -> Arrays:
         picks = self.picks if isinstance(self.replicates, Given) else self.picks[:0]
-        return {"squares": self.squares, "picks": picks, "fates": self.fates}
+        return {"squares": self.squares, "picks": picks, "status_counts": self.status_counts}
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Rounds:
         tops: dict[Job, list[Top]] = {}
         for (job, _), top in zip(scans, found, strict=True):
             tops.setdefault(job, []).append(top)
-            job.fates = top.fates
+            job.status_counts = top.status_counts
         return {job: stack(parts) for job, parts in tops.items()}
 
     def _scans(self, job: Job, round_: int) -> Iterator[Scan]:

@@ -44,7 +44,7 @@ class Progress:
     picks: Array
     squares: Array  # 1 − R² at each size, unless it is stale
     stale: Array  # whether it needs a new pool
-    fates: Array | None  # of the design's columns, if the task held them all
+    status_counts: Array | None  # of the design's columns, if the task held them all
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,9 @@ def search(held: Resident | Gathered, replicates: Replicates, work: Work, plan: 
         done = np.flatnonzero(~stale[part])
         squares[part][done] = refine(columns, responses[done], rows[done])
         picks[part] = _positions(rows, batch.positions)
-    return Progress(picks, squares, stale, held.fates if isinstance(held, Resident) else None)
+    return Progress(
+        picks, squares, stale, held.status_counts if isinstance(held, Resident) else None
+    )
 
 
 def _forward_condensed(

@@ -42,7 +42,7 @@ class ColumnSample:
     def _used(self) -> tuple[Array, Array]:
         n = self.layout.n
         columns = aligned((len(self.sampled), padded(n)))
-        used = unit_columns(self.block, self.sampled, self.layout, columns).fate == USED
+        used = unit_columns(self.block, self.sampled, self.layout, columns).status == USED
         return (columns if used.all() else columns[used])[:, :n], self.sampled[used]
 
     def shared(self, measure: Callable[["ColumnSample"], T]) -> T:
