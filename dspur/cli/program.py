@@ -46,6 +46,8 @@ class _Program(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run as a process of its own, where searching imports for garbage is a waste."""
         gc.set_threshold(500_000)
+        # After the imports, garbage may hold large arrays, so it is collected sooner.
+        gc.callbacks.append(lambda *_: gc.set_threshold(20_000))
         atexit.register(gc.freeze)
         return super().__call__(*args, **kwargs)
 

@@ -25,10 +25,8 @@ class Dependence:
         positions = shards.sample(max(2, min(16, 2**20 // layout.n)) * _RUN, _RUN)
         self.columns = aligned((padded(len(positions), _RUN), padded(layout.n)))
         block = read_block(shards, positions)
-        status_counts = unit_columns(
-            block, positions, layout, self.columns[: len(positions)]
-        ).status
-        by_run = np.bincount(np.flatnonzero(status_counts == USED) // _RUN)
+        status = unit_columns(block, positions, layout, self.columns[: len(positions)]).status
+        by_run = np.bincount(np.flatnonzero(status == USED) // _RUN)
         self.count = max(1, int(by_run.sum()))
         self.distant_pairs = max(1, int(by_run.sum() ** 2 - by_run @ by_run))
         self.products = self.columns @ self.columns.T
