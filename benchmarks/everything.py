@@ -163,7 +163,7 @@ def formats(folder):
     )
     for name, values in {
         "sample_id": np.arange(n),
-        "contig_id": np.arange(1),
+        "contig_id": np.array([1]),
         "variant_contig": np.zeros(p, int),
         "variant_position": np.arange(p),
         "variant_allele": np.tile([1, 2], (p, 1)),

@@ -27,6 +27,7 @@ def main(count=400):
         f"scan, {count} with their own missing samples": (dspur.association_scan, gappy),
         "check, 60 with their own missing samples": (dspur.discovery_test, gappy.iloc[:, :60]),
     }
+    print("| run | CPU | with a store | by the clock | files | size |\n|---|---|---|---|---|---|")
     for name, (function, responses) in cases.items():
         with tempfile.TemporaryDirectory() as folder:
             cost(function, X, responses.iloc[:, :2], store=Path(folder, "warm"))
@@ -35,10 +36,8 @@ def main(count=400):
             files = [path for path in Path(folder, "run").rglob("*") if path.is_file()]
             megabytes = sum(path.stat().st_size for path in files) / 1e6
         cpu, wall = stored / plain
-        print(
-            f"{name}: {plain[0]:.1f} s of CPU, and {cpu:.2f}× with a store ({wall:.2f}× by the "
-            f"clock), of {len(files)} files and {megabytes:.0f} MB"
-        )
+        ratios = f"{cpu:.2f}× | {wall:.2f}×"
+        print(f"| {name} | {plain[0]:.1f} s | {ratios} | {len(files)} | {megabytes:.0f} MB |")
 
 
 if __name__ == "__main__":
