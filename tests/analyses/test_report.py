@@ -93,7 +93,7 @@ def test_names_stay_text_in_a_browser(study, cli, tmp_path):
     assert (
         "<title>dspur report</title>" in dom
         and "<td>&lt;img src=x" in dom
-        and dom.count("<img") == 2
+        and dom.count("<img") == 3  # the study, and each response
     )
 
 

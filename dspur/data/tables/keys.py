@@ -185,7 +185,7 @@ def _whole_numbers(table: Table, others: Collection[Key]) -> list[int]:
     for rows in (2, 6, HEAD):
         part = np.sort(head[:rows, columns].astype(np.float64), axis=0)
         is_whole = ((part == np.rint(part)) & (part >= 0) | np.isnan(part)).all(axis=0)
-        repeats = (np.diff(part, axis=0) == 0).sum(axis=0) + np.isnan(part).sum(axis=0)
+        repeats = (part[1:] == part[:-1]).sum(axis=0) + np.isnan(part).sum(axis=0)
         columns = columns[is_whole & (repeats <= 1 + rows // 4)]
     positions = table.numeric[columns]
     if len(columns) <= _SEVERAL:
