@@ -233,4 +233,4 @@ def _periods(column: Dates, units: Array) -> Periods:
 def _are_trading_days(times: Array, spacings: Array) -> bool:
     """Daily dates from which some day of the week is always absent."""
     daily = len(spacings) > 0 and abs(np.median(spacings) - 1) < 0.25
-    return bool(daily) and pd.DatetimeIndex(times).dayofweek.nunique() < 7
+    return bool(daily) and pd.DatetimeIndex(times).day_of_week.nunique() < 7
