@@ -13,6 +13,7 @@ import dspur
 from dspur.errors import InputError
 
 if TYPE_CHECKING:
+    from dspur.data.files import File
     from dspur.verdicts.results import Result
     from dspur.verdicts.several import Results
 
@@ -24,23 +25,14 @@ class Output:
     as_json: bool
     plot: str | None
     plot_kind: str | None
-    table: str | None
+    table: "File | None"
 
     @classmethod
     def taken_from(cls, flags: Flags) -> "Output":
-        output = cls(
-            flags.pop("as_json"), flags.pop("plot"), flags.pop("plot_kind"), flags.pop("table")
-        )
+        table = table_file(flags, "table")
+        output = cls(flags.pop("as_json"), flags.pop("plot"), flags.pop("plot_kind"), table)
         if output.plot_kind and not output.plot:
             raise InputError("--plot-kind needs a file to draw to: --plot FILE.")
-        if output.table:
-            from dspur.data import exporting
-            from dspur.data.files import File
-
-            named = click.get_current_context().params | {"table": None}
-            values = [each for value in named.values() for each in _as_tuple(value)]
-            inputs = [File.at(value) for value in values if isinstance(value, str | File)]
-            exporting.require_writable(File.at(output.table), inputs)
         return output
 
     def show(self, result: "Result | Results[Any]") -> None:
@@ -49,13 +41,26 @@ class Output:
             result.figure(self.plot_kind).savefig(self.plot, dpi=150)
         if self.table:
             from dspur.data import exporting
-            from dspur.data.files import File
 
             if not isinstance(result, dspur.Results) or not hasattr(result, "table"):
                 raise InputError("--table is for a test of several responses.")
-            exporting.write(
-                File.at(self.table), [result.table.astype({"response": str, "feature": str})]
-            )
+            exporting.write(self.table, [result.table.astype({"response": str, "feature": str})])
+
+
+def table_file(flags: Flags, name: str) -> "File | None":
+    """Takes a table to write from the flags. It may not be a file that another flag names."""
+    location = flags.pop(name)
+    if not location:
+        return None
+    from dspur.data.exporting import require_writable
+    from dspur.data.files import File
+
+    others = click.get_current_context().params | {name: None}
+    values = [each for value in others.values() for each in _as_tuple(value)]
+    named = [File.at(value) for value in values if isinstance(value, str | File)]
+    file = File.at(location)
+    require_writable(file, named)
+    return file
 
 
 def _as_tuple(value: object) -> tuple[object, ...]:

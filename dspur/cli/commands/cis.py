@@ -6,7 +6,7 @@ import click
 
 import dspur
 from dspur.cli import flags
-from dspur.cli.calls import Flags, answer
+from dspur.cli.calls import answer, table_file
 from dspur.options.sets import CisOptions
 
 _TABLES = {"genes": "genes", "pairs": "pairs", "signals": "independent"}  # flag: attribute
@@ -47,7 +47,7 @@ def cis(design: tuple[str, ...], **given: Any) -> None:
     """Map cis-QTLs: each gene against its nearby variants, at a false discovery rate."""
     from dspur.data import exporting
 
-    files = _table_files(design, given)
+    files = {table: file for flag, table in _TABLES.items() if (file := table_file(given, flag))}
     given["independent"] |= "independent" in files
 
     def scan_and_write(*arguments: Any, **keywords: Any) -> object:
@@ -57,18 +57,3 @@ def cis(design: tuple[str, ...], **given: Any) -> None:
         return result
 
     answer(scan_and_write, design, given)
-
-
-def _table_files(design: tuple[str, ...], given: Flags) -> dict[str, Any]:
-    """Takes their flags from `given`. None may be a file that another flag names."""
-    from dspur.data.exporting import require_writable
-    from dspur.data.files import File
-
-    files = {table: File.at(name) for flag, table in _TABLES.items() if (name := given.pop(flag))}
-    named = [
-        File.at(value) for value in (*design, *given.values()) if isinstance(value, str | File)
-    ]
-    for file in files.values():
-        require_writable(file, named)
-        named.append(file)
-    return files
