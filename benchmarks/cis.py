@@ -8,13 +8,12 @@ DSPUR_PART=0.1 takes that share of the permutations of QTLtools, of the genes, o
 """
 
 import os
-import resource
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-from common import DSPUR, SHARED, linked_genotypes, process, seconds, table
+from common import DSPUR, SHARED, linked_genotypes, process_with_cpu, seconds, table
 
 # isort: split
 import numpy as np
@@ -29,14 +28,6 @@ GEUVADIS = SHARED / "data" / "geuvadis_cis"
 PART = float(os.environ.get("DSPUR_PART", 1))
 
 
-def timed(*command, cores=1):
-    """A whole process: its wall and CPU seconds, its peak memory in GB, and its output."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    wall, memory, output = process(*command, cores=cores)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, memory, output
-
-
 def peer(folder):
     if not (GEUVADIS.exists() and shutil.which("QTLtools")):
         print(f"Left out: it needs QTLtools and {GEUVADIS}.", file=sys.stderr)
@@ -45,12 +36,12 @@ def peer(folder):
     bed = GEUVADIS / "expression.qtltools.bed.gz"
     count = round(10_000 * PART)
     files = "--vcf", vcf, "--bed", bed, "--cov", covariates, "--out", folder / "qtltools.txt"
-    theirs = timed("QTLtools", "cis", *files, "--permute", count)[:2]
+    theirs = process_with_cpu("QTLtools", "cis", *files, "--permute", count)[:2]
     ours = [*DSPUR, "cis", vcf, "--response", bed, "--covariates", covariates]
     ours += ["--resamples", 10_000, "--genes", folder / "genes.tsv"]
     rows = [[f"QTLtools, {count:,} permutations", *map(seconds, theirs), ""]]
     for name, flags in ("permutations", ["--method", "permutation"]), ("of both nulls", []):
-        wall, cpu, *_ = min(timed(*ours, *flags) for _ in range(5))
+        wall, cpu, *_ = min(process_with_cpu(*ours, *flags) for _ in range(5))
         ratios = f"{theirs[0] / PART / wall:.0f}× ({theirs[1] / PART / cpu:.0f}×)"
         rows.append([f"dspur, 10,000 {name}", seconds(wall), seconds(cpu), ratios])
     table(["whole process, one core", "wall", "CPU", "speed (by CPU time)"], rows)
@@ -95,7 +86,7 @@ def tissue(folder):
     has_qtl = write_tissue(folder, round(20_000 * PART), np.random.default_rng(0))
     command = [*DSPUR, "cis", folder / "genotypes.bed", "--response", folder / "expression.bed.gz"]
     command += ["--covariates", folder / "covariates.txt", "--genes", folder / "genes.parquet"]
-    wall, cpu, memory, output = timed(*command, cores=2)
+    wall, cpu, memory, output = process_with_cpu(*command, cores=2)
     print(output, file=sys.stderr)
     genes = pd.read_parquet(folder / "genes.parquet")
     found = genes["qval"] <= 0.05

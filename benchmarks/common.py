@@ -1,6 +1,7 @@
 """What the benchmarks share: one thread, made-up and real data, and tables of results."""
 
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -69,6 +70,28 @@ def process(*command, cores=1, **keywords):
     if done.returncode:
         raise RuntimeError(done.stdout[-2000:] + done.stderr[-2000:])
     return time.perf_counter() - start, int(done.stderr.split()[-1]) * 1024 / 1e9, done.stdout
+
+
+def process_with_cpu(*command, **keywords):
+    """As `process`, with its CPU seconds after those of the clock."""
+
+    def used():
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    start = used()
+    wall, memory, output = process(*command, **keywords)
+    return wall, used() - start, memory, output
+
+
+def least_cpu(function, *arguments, repeats=1, **keywords):
+    """The least CPU time of some calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        function(*arguments, **keywords)
+        times.append(time.process_time() - start)
+    return min(times)
 
 
 def table(header, rows):

@@ -3,24 +3,20 @@
 Needs gemma, plink2 and the extras vcf and bgen.
 """
 
-import resource
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from common import DSPUR, np, process, seconds, table, write_bed
+from common import DSPUR, np, process_with_cpu, seconds, table, write_bed
 
 rng = np.random.default_rng(0)
 
 
 def cpu(*command, **keywords):
     """The CPU seconds and peak GB of a whole process."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    _, memory, _ = process(*command, **keywords)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, memory
+    return process_with_cpu(*command, **keywords)[1:3]
 
 
 def write_families(prefix, n, p):

@@ -1,14 +1,13 @@
 """The families of responses. `speed` needs plink2; `levels [RUNS] [NAME...]` simulates noise."""
 
 import functools
-import resource
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 from calibration import Rates, check, scan, wanted
-from common import DSPUR, np, process, seconds, table, write_bed, write_table
+from common import DSPUR, np, process, process_with_cpu, seconds, table, write_bed, write_table
 from pandas import read_csv
 
 import dspur
@@ -17,12 +16,7 @@ N, P = 2500, 250_000
 
 
 def cpu_seconds(*command):
-    def used():
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    start = used()
-    process(*command)
-    return used() - start
+    return process_with_cpu(*command)[1]
 
 
 def export(folder, rng, covariates, cases):

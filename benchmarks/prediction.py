@@ -9,7 +9,18 @@ import time
 from pathlib import Path
 
 from calibration import Rates
-from common import DSPUR, SHARED, factor_design, np, process, seconds, table, write_bed, write_table
+from common import (
+    DSPUR,
+    SHARED,
+    factor_design,
+    least_cpu,
+    np,
+    process,
+    seconds,
+    table,
+    write_bed,
+    write_table,
+)
 from scipy.signal import lfilter
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
@@ -156,14 +167,8 @@ def nki295():
     return dspur.open(folder / "X.csv.gz").array.compute().astype(np.float64), event
 
 
-def cpu(function, *arguments, **keywords):
-    start = time.process_time()
-    function(*arguments, **keywords)
-    return time.process_time() - start
-
-
 def peer(estimator, X, y, count):
-    return cpu(permutation_test_score, estimator, X, y, cv=KFold(5), n_permutations=count)
+    return least_cpu(permutation_test_score, estimator, X, y, cv=KFold(5), n_permutations=count)
 
 
 def speed():
@@ -171,7 +176,12 @@ def speed():
     predict(0, X, y)
     theirs = peer(RidgeCV(), X, y, 19) * 1000 / 20
     rows = [
-        (f"default, {nulls}; RidgeCV scaled from 19", 999, cpu(predict, 1, X, y, **options), theirs)
+        (
+            f"default, {nulls}; RidgeCV scaled from 19",
+            999,
+            least_cpu(predict, 1, X, y, **options),
+            theirs,
+        )
         for nulls, options in {"both nulls": {}, "permutations": {"method": "permutation"}}.items()
     ]
     small = X[:100, :50], y[:100]
@@ -190,7 +200,7 @@ def speed():
         ),
     ]:
         count = 199 if data is small else 19
-        ours = cpu(predict, 1, *data, estimator, n_resamples=count, **options)
+        ours = least_cpu(predict, 1, *data, estimator, n_resamples=count, **options)
         rows.append((name, count, ours, peer(estimator, *data, count)))
     header = ["on nki295", "replicates", "dspur", "permutation_test_score", "ratio"]
     table(header, ((*row, seconds(a), seconds(b), f"{b / a:.3g}×") for *row, a, b in rows))

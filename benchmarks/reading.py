@@ -4,24 +4,14 @@ To time another version, put it first on PYTHONPATH.
 """
 
 import tempfile
-import time
 from pathlib import Path
 
 import baselines as plain
-from common import np, seconds, table
+from common import least_cpu, np, seconds, table
 
 import dspur
 
 rng = np.random.default_rng(0)
-
-
-def cpu(function, *arguments, repeats=3, **keywords):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        function(*arguments, **keywords)
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def write(path, values, quote="", missing=0.0):
@@ -51,11 +41,11 @@ def opening(folder):
         y = rng.standard_normal(len(values))
         scan = ""
         if len(values) == 1301:
-            ours = cpu(dspur.association_scan, path, y)
+            ours = least_cpu(dspur.association_scan, path, y, repeats=3)
             noise = plain.permutations(y, 10_240, rng)
-            theirs = cpu(plain.dense_scan, values.astype(np.int8), noise, repeats=1)
+            theirs = least_cpu(plain.dense_scan, values.astype(np.int8), noise, repeats=1)
             scan = f"{seconds(ours)}, {theirs / ours:.1f}× NumPy on an array"
-        yield name, seconds(cpu(dspur.open, path, repeats=2)), scan
+        yield name, seconds(least_cpu(dspur.open, path, repeats=2)), scan
 
 
 def checking(folder):
@@ -70,7 +60,10 @@ def checking(folder):
     }
     for name, X in designs.items():
         pairs = [
-            [cpu(dspur.association_scan, X, y, repeats=1, na_values=na) for na in ("NA", None)]
+            [
+                least_cpu(dspur.association_scan, X, y, repeats=1, na_values=na)
+                for na in ("NA", None)
+            ]
             for _ in range(5)
         ]
         without, checked = np.min(pairs, axis=0)
